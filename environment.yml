@@ -25,6 +25,7 @@ dependencies:
   - nlohmann_json=3
   # Tests and benchmarks
   - gtest=1
+  - cccl=3.2
   - mpfr=4
   - python=3.11
   - grpcio

@@ -18,5 +18,5 @@ sources '\.cc$' | xargs -r -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
 # Clang cannot read nvcc's command lines, so CUDA files get their own.
 sources '\.cu$' | xargs -r -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" -I {} \
   clang-tidy --quiet {} -- -std=c++20 -DNDEBUG -I "$root" "${toolchain[@]}" --cuda-path="$cuda" \
-  --cuda-host-only -nocudalib -Wno-unknown-cuda-version -isystem "$cuda/include/cccl" \
+  --cuda-host-only -nocudalib -Wno-unknown-cuda-version -isystem "$env_dir/include/cccl" \
   -isystem "$env_dir/include" -include "$root/scripts/clang_cuda.h"

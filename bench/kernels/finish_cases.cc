@@ -37,7 +37,8 @@ void RunFinishes(Bench& bench) {
       Must(cudaDeviceSynchronize());
       double result = 0;
       const Timing timing = Repeat(runs, [&] { return Seconds([&] { result = sum(); }); });
-      Require(std::abs(result - exact) <= tolerance, absl::StrCat(prefix, name, " is wrong"));
+      Require(std::abs(result - exact) <= tolerance,
+              absl::StrCat(prefix, name, " gave ", result, " for ", exact));
       bench.ReportTime(absl::StrCat(prefix, name), timing, cub);
     };
     for (Engine* engine : {&bench.engine(), launching.get()}) {
@@ -50,6 +51,14 @@ void RunFinishes(Bench& bench) {
 
     const double inexact = 0.01 * std::sqrt(static_cast<double>(count));
     report("thrust", inexact, [&] { return ThrustSum(values, count, bench.workspace()); });
+    // In CUB 3.2 it gives a wrong total for the largest size.
+    if (log < 30) {
+      report("cub_gpu_to_gpu", inexact, [&] {
+        CubRepeatableSum(values, count, host_sum);
+        Must(cudaStreamSynchronize(nullptr));
+        return *host_sum;
+      });
+    }
     int step = 0;
     for (const char* name : {"shared_tree", "two_loads", "grid_stride", "block_reduce"}) {
       report(name, inexact, [&] {

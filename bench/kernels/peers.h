@@ -19,6 +19,8 @@ void FillKeys(int32_t* values, int64_t count, int32_t limit, Keys kind);
 
 template <typename T>
 void CubSum(const T* values, int64_t count, T* sum, std::span<std::byte> workspace);
+// CUB's `gpu_to_gpu` sum: the same bits on every GPU, but not the exact ones.
+void CubRepeatableSum(const float* values, int64_t count, float* sum);
 void CubSegmentedSum(const float* values, const int64_t* offsets, int64_t segments, float* sums,
                      std::span<std::byte> workspace);
 float ThrustSum(const float* values, int64_t count, std::span<std::byte> workspace);
