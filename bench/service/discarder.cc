@@ -24,9 +24,16 @@ class DiscardingStream final : public Reactor {
 };
 
 class Discarder final : public v1::ReduceService::CallbackService {
+ public:
+  explicit Discarder(std::chrono::microseconds work) : work_(work) {}
+
+ private:
   grpc::ServerUnaryReactor* Reduce(grpc::CallbackServerContext* context,
                                    const v1::ReduceRequest* /*request*/,
                                    v1::ReduceResponse* /*response*/) override {
+    const auto end = std::chrono::steady_clock::now() + work_;
+    while (std::chrono::steady_clock::now() < end) {
+    }
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     reactor->Finish(grpc::Status::OK);
     return reactor;
@@ -35,12 +42,15 @@ class Discarder final : public v1::ReduceService::CallbackService {
   Reactor* ReduceStream(grpc::CallbackServerContext* /*context*/) override {
     return new DiscardingStream;
   }
+
+  const std::chrono::microseconds work_;
 };
 
 }  // namespace
 
-void ServeDiscarder(const std::string& port_file, bool tuned_windows) {
-  Discarder service;
+void ServeDiscarder(const std::string& port_file, bool tuned_windows,
+                    std::chrono::microseconds work) {
+  Discarder service(work);
   grpc::ServerBuilder builder;
   int port = 0;
   builder.RegisterService(&service);

@@ -3,13 +3,16 @@
 #ifndef BENCH_SERVICE_DISCARDER_H_
 #define BENCH_SERVICE_DISCARDER_H_
 
+#include <chrono>
 #include <string>
 
 namespace gpureduce::bench {
 
 // Serves on a free loopback port, which it writes to `port_file` as the real server does, until
 // the process is killed. It has the real server's windows, or else those that gRPC tunes itself.
-void ServeDiscarder(const std::string& port_file, bool tuned_windows);
+// It holds each unary call for `work`, without sleeping, as if it had that much to do.
+void ServeDiscarder(const std::string& port_file, bool tuned_windows,
+                    std::chrono::microseconds work);
 
 }  // namespace gpureduce::bench
 

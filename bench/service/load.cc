@@ -190,6 +190,18 @@ double MeasureLatency(const Target& target, std::chrono::milliseconds duration, 
   return Quantile(std::move(microseconds), quantile);
 }
 
+double MeasureQuery(const Target& target, const std::string& expected, int repeats) {
+  const std::unique_ptr<Stub> stub = Connect(target);
+  std::vector<double> seconds(repeats);
+  for (double& time : seconds) {
+    const Clock::time_point start = Clock::now();
+    const v1::ReduceResponse response = Ask(*stub, MomentsQuery());
+    time = std::chrono::duration<double>(Clock::now() - start).count();
+    if (target.answers) CheckResults(response.results(), expected);
+  }
+  return Quantile(std::move(seconds), 0.5);
+}
+
 Upload::Upload(Target target, int64_t chunks) : target_(std::move(target)) {
   for (int64_t i = 0; i < chunks; ++i) scaled_sum_ += ChunkAt(i).scaled_sum;
   const int64_t parts = std::min<int64_t>(kUploadConnections, chunks);
@@ -206,18 +218,6 @@ Upload::~Upload() {
   grpc::ClientContext context;
   v1::DeleteResponse response;
   CheckOk(Connect<v1::DatasetService>(target_)->Delete(&context, request, &response));
-}
-
-double Upload::MeasureQuery(const std::string& expected, int repeats) const {
-  const std::unique_ptr<Stub> stub = Connect(target_);
-  std::vector<double> seconds(repeats);
-  for (double& time : seconds) {
-    const Clock::time_point start = Clock::now();
-    const v1::ReduceResponse response = Ask(*stub, MomentsQuery());
-    time = std::chrono::duration<double>(Clock::now() - start).count();
-    CheckResults(response.results(), expected);
-  }
-  return Quantile(std::move(seconds), 0.5);
 }
 
 double Upload::MeasureOnStream(const std::string& expected, int repeats, int burst) const {

@@ -28,6 +28,10 @@ double MeasureIngest(const Target& target, int connections, std::chrono::millise
 // Sums 1,024 floats, one call after another, and returns a quantile of their microseconds.
 double MeasureLatency(const Target& target, std::chrono::milliseconds duration, double quantile);
 
+// The median seconds of asking for the mean, std, min and max of an Upload, whose bytes must be
+// `expected`.
+double MeasureQuery(const Target& target, const std::string& expected, int repeats);
+
 // A dataset of the first `chunks` of ChunkAt, which is on the server for as long as this exists.
 class Upload {
  public:
@@ -36,10 +40,8 @@ class Upload {
   Upload& operator=(const Upload&) = delete;
   ~Upload();
 
-  // The median seconds of asking for its mean, std, min and max, whose bytes must be `expected`.
-  double MeasureQuery(const std::string& expected, int repeats) const;
-
-  // The same on one open stream, which sends `burst` queries at once and waits for them all.
+  // As MeasureQuery, on one open stream, which sends `burst` queries at once and waits for them
+  // all.
   double MeasureOnStream(const std::string& expected, int repeats, int burst) const;
 
   // As MeasureLatency, while two other connections keep asking for its sum, and with `moments` for

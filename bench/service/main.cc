@@ -82,8 +82,10 @@ Child RealServer(const std::string& backend) {
           /*answers=*/true};
 }
 
-Child Discarder(const std::string& windows) {
-  return {{ThisProgram(), "--discard", windows}, /*answers=*/false};
+Child Discarder(const std::string& windows, double work_seconds = 0) {
+  const auto work_us = static_cast<int64_t>(work_seconds * 1e6);
+  return {{ThisProgram(), "--discard", windows, "--work-us", absl::StrCat(work_us)},
+          /*answers=*/false};
 }
 
 struct Row {
@@ -165,23 +167,35 @@ class Benchmark {
   }
 
   // The peer is our engine with no server. They run apart, since a GPU serves one process at a
-  // time.
+  // time. A discarding server that waits for as long as the engine takes shows what gRPC alone
+  // costs.
   void DatasetQuery(const std::string& name, const Target& ours, int64_t chunks) const {
     if (!Wanted(name)) return;
-    const int repeats = hardware_.gpu ? 201 : 11;
+    const int repeats = hardware_.gpu ? 101 : 3;
     const std::string expected = QueryEngine(/*gpu=*/false, chunks, 1).results;
-    std::optional<Upload> upload(std::in_place, ours, chunks);
-    const double singly = upload->MeasureQuery(expected, repeats);
-    const double streamed = upload->MeasureOnStream(expected, repeats, 1);
-    const double pipelined = upload->MeasureOnStream(expected, repeats, repeats);
-    upload.reset();
     const Timed alone = QueryEngine(hardware_.gpu, chunks, repeats);
     QCHECK(alone.results == expected) << "the engines disagree";
+    const Child waiting = Discarder("fixed", alone.seconds);
+    const Upload upload(ours, chunks);
+
     const double gigabytes = chunks * kChunkBytes / 1e9;
-    for (const auto& [suffix, seconds] :
-         {std::pair("", singly), {"/stream", streamed}, {"/pipelined", pipelined}}) {
-      Print(name + suffix,
-            {gigabytes / seconds, gigabytes / alone.seconds, "GB/s", alone.seconds / seconds});
+    const auto engine = [&] { return gigabytes / alone.seconds; };
+    const auto print = [&](const char* suffix, Row row) {
+      row.unit = "GB/s";
+      row.ratio = row.ours / row.peer;
+      Print(name + suffix, row);
+    };
+    Row singly =
+        Compare([&] { return gigabytes / MeasureQuery(ours, expected, repeats); },
+                [&] { return gigabytes / MeasureQuery(waiting.target(), expected, repeats); });
+    print("_vs_waiting_server", singly);
+    singly.peer = engine();
+    print("", singly);
+    for (const int burst : {1, repeats}) {
+      const auto rate = [&] {
+        return gigabytes / upload.MeasureOnStream(expected, repeats, burst);
+      };
+      print(burst == 1 ? "/stream" : "/pipelined", Compare(rate, engine));
     }
   }
 
@@ -229,6 +243,7 @@ int main(int argc, char** argv) {
   std::string backend = "auto";
   std::string discard;
   std::string port_file;
+  int64_t work_us = 0;
   int64_t dataset_mib = 0;
   bool json = false;
   app.add_option("--filter", filter, "Runs the cases whose names match this regular expression");
@@ -240,12 +255,14 @@ int main(int argc, char** argv) {
   app.add_flag("--json", json, "Prints a line of JSON for each case");
   // Hidden: how the program starts itself as the peer.
   app.add_option("--discard", discard)->group("");
+  app.add_option("--work-us", work_us)->group("");
   app.add_option("--port-file", port_file)->group("");
   CLI11_PARSE(app, argc, argv);
 
   if (discard.empty()) {
     gpureduce::bench::Benchmark(filter, json).Run(backend, dataset_mib);
   } else {
-    gpureduce::bench::ServeDiscarder(port_file, discard == "tuned");
+    gpureduce::bench::ServeDiscarder(port_file, discard == "tuned",
+                                     std::chrono::microseconds(work_us));
   }
 }
