@@ -129,7 +129,7 @@ def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held():
         server = stack.enter_context(Server(*(f"{k}={v}" for k, v in LIMITS.items())))
         client = stack.enter_context(Client(server.address))
         backend = client.info(b"", timeout=TIMEOUT).backend
-        room_at_first = room(client)
+        room_at_first, usage_at_first = room(client), usage_of(server, backend)
 
         def start(kind, count, clients):
             return [stack.enter_context(Crowd(server, f"{kind}{i}", clients)) for i in range(count)]
@@ -160,6 +160,8 @@ def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held():
 
     for name in usage[0]:
         levels = [each[name] for each in usage]
-        print(f"{name} after each round: {levels}")
+        print(f"{name} at first: {usage_at_first[name]}, and after each round: {levels}")
         if MEMORY_IS_MEASURABLE:
             assert levels[-1] <= max(levels[: ROUNDS // 2]) + ALLOCATOR_SLACK_MIB
+    if backend == "cuda":
+        assert usage[-1]["device MiB"] <= usage_at_first["device MiB"] + ALLOCATOR_SLACK_MIB
