@@ -72,6 +72,9 @@ class Accumulator {
 
   // Writes the results of a line that is a whole output. `record` is the thread's own.
   __device__ __forceinline__ void Finish(const Line& line, const Task& task, Word* record) const {
+    if constexpr (kArithmetic == Arithmetic::kFloat32) {
+      if (sums_.TryFinishLoneSum(count_, task.results, line.output)) return;
+    }
     task.results.Store(Statistic::kCount, line.output, count_);
     if (HasExtremes(task)) {
       FinishExtremes(extremes_.min.On(line, task.lines), extremes_.max.On(line, task.lines),

@@ -4,6 +4,7 @@
 #define KERNELS_CUDA_COUNTER_CUH_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/cuda/accumulator.cuh"
 #include "kernels/cuda/record_cache.cuh"
@@ -15,7 +16,8 @@ template <Arithmetic kArithmetic>
 class Counter {
  public:
   using Value = ValueOf<kArithmetic>;
-  static constexpr int kTeamGroup = 64 / sizeof(Value);
+  // Only two blocks fit on a multiprocessor, so each lane keeps more loads under way.
+  static constexpr int kTeamGroup = std::is_floating_point_v<Value> ? 128 / sizeof(Value) : 8;
 
   __device__ __forceinline__ void BeginLine(const Line& line) {
     const Selection& selection = SharedTask().extras.selection;
@@ -28,29 +30,25 @@ class Counter {
                                       const Task& task, Word*) {
     const Selection& selection = task.extras.selection;
     present = Screen<true>(values, present, task);
-    if (selection.first && (present & Which(values, IsNan<Value>)) != 0)
-      AtomicRaise(record_, kSawNan);
-    using Key = decltype(KeyOfValue(Value(), task.dtype));
-    Key keys[kCount];
+    if (selection.first) {
+      bool has_nan = false;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      keys[i] =
-          (KeyOfValue(values[i], task.dtype) - static_cast<Key>(selection.base)) >> selection.shift;
+      for (const Value value : values) has_nan |= IsNan(value);
+      if (has_nan) AtomicRaise(record_, kSawNan);
     }
 
-    // Selection::WordOf, in the keys' own width.
-    const Key digits = Key{1} << selection.digit_bits;
 #pragma unroll 1
     for (int target = 0; target < (selection.first ? 1 : selection.targets); ++target) {
       if (!selection.HasOwnCounters(cursors_, target)) continue;
-      const Key least =
-          selection.first ? 0 : static_cast<Key>(cursors_[target].prefix >> selection.shift);
-      const uint32_t matches = present & Which(keys, [&](Key key) { return key - least < digits; });
-      if (matches == 0) continue;
       Word* counters = record_ + 2 + (target << selection.digit_bits);
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if ((matches >> i & 1) != 0) AtomicCount(counters + static_cast<uint32_t>(keys[i] - least));
+      const uint64_t least = selection.base + (selection.first ? 0 : cursors_[target].prefix);
+      if (__isShared(counters) != 0) {
+        const uint32_t address = SharedAddress(counters);
+        ForEachDigit(values, present, least,
+                     [&](uint32_t digit) { IncrementShared(address + digit * sizeof(Word)); });
+      } else {
+        ForEachDigit(values, present, least,
+                     [&](uint32_t digit) { AddToGlobal(counters + digit, 1); });
       }
     }
   }
@@ -59,6 +57,24 @@ class Counter {
   __device__ __forceinline__ void Release() {}
 
  private:
+  // Visits the digits of the keys that have the prefix of `least`. It is Selection::WordOf, in the
+  // keys' own width.
+  template <int kCount, typename Visit>
+  static __device__ __forceinline__ void ForEachDigit(const Value (&values)[kCount],
+                                                      uint32_t present, uint64_t least,
+                                                      Visit visit) {
+    const Task& task = SharedTask();
+    const DType dtype = task.dtype;
+    const uint32_t shift = task.extras.selection.shift;
+    const uint32_t digits = 1 << task.extras.selection.digit_bits;
+    using Key = decltype(KeyOfValue(Value(), dtype));
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const Key digit = (KeyOfValue(values[i], dtype) - static_cast<Key>(least)) >> shift;
+      if (digit < digits && (present >> i & 1) != 0) visit(static_cast<uint32_t>(digit));
+    }
+  }
+
   RecordCache cache_;
   Word* record_ = nullptr;
   const Cursor* cursors_ = nullptr;

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/counter.cuh"
+#include "kernels/cuda/keyed_sums.cuh"
 #include "kernels/cuda/record_cache.cuh"
 #include "kernels/cuda/router.cuh"
 #include "kernels/cuda/shared_task.cuh"
@@ -32,7 +33,7 @@ __device__ __noinline__ void SinkBundles(uint32_t tile) {
     for (; owners != 0; owners &= owners - 1) {
       const Line shared = lines[first + __ffs(owners) - 1];
       sink.BeginLine(shared);
-      WalkTogether(team, task, shared, nullptr, sink);
+      WalkTogether<Caching::kStreaming>(team, task, shared, nullptr, sink);
     }
   }
   sink.Release();
@@ -41,6 +42,13 @@ __device__ __noinline__ void SinkBundles(uint32_t tile) {
 template <Arithmetic kArithmetic>
 __device__ __forceinline__ void AccumulateExtendedTile(uint32_t tile) {
   const Extras& extras = SharedTask().extras;
+  if constexpr (kArithmetic == Arithmetic::kFloat32) {
+    if (extras.sums_by_key && (Slots::HoldAll() || SharedTask().partials != nullptr)) {
+      Slots().Open();
+      Slots::HoldAll() ? SinkBundles<KeyedSums<true>>(tile) : SinkBundles<KeyedSums<false>>(tile);
+      return Slots().Close();
+    }
+  }
   RecordCache::Open();
   if (extras.selection.targets != 0) {
     SinkBundles<Counter<kArithmetic>>(tile);
@@ -52,25 +60,45 @@ __device__ __forceinline__ void AccumulateExtendedTile(uint32_t tile) {
   RecordCache::Close();
 }
 
+__device__ __forceinline__ void NarrowOutput(uint32_t output, Word* record) {
+  const Task& task = SharedTask();
+  const Selection& selection = task.extras.selection;
+  Cursor* cursors = selection.cursors + output * selection.targets;
+  Narrow(selection, record, cursors);
+  for (int target = 0; target < selection.targets && task.exported != nullptr; ++target) {
+    reinterpret_cast<Cursor*>(task.exported)[output * selection.targets + target] = cursors[target];
+  }
+}
+
+// For the whole block, which brings the thousands of counters near the one thread that reads them.
+__device__ __forceinline__ void NarrowLoneOutput() {
+  const Task& task = SharedTask();
+  for (uint32_t word = threadIdx.x; word < task.layout.words; word += kTileThreads) {
+    CacheWords()[word] = task.records[word];
+    task.records[word] = 0;
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) NarrowOutput(0, CacheWords());
+}
+
 // Returns false for a task that FinishTile must finish.
 __device__ __noinline__ inline bool FinishExtendedTile(uint32_t tile, const Word* empty_record) {
   const Task& task = SharedTask();
-  const Selection& selection = task.extras.selection;
   if (task.ending == Ending::kExport) return false;
   if (task.ending != Ending::kNarrow && !task.extras.weighted) {
     RaiseSparedFlags(tile);
     return false;
   }
+  if (task.ending == Ending::kNarrow && task.outputs == 1 &&
+      task.layout.words <= CacheBytes() / sizeof(Word)) {
+    NarrowLoneOutput();
+    return true;
+  }
   for (uint32_t output = tile * kTileThreads + threadIdx.x; output < task.outputs;
        output += task.tiles * kTileThreads) {
     Word* record = task.records + int64_t{output} * task.layout.words;
     if (task.ending == Ending::kNarrow) {
-      Cursor* cursors = selection.cursors + output * selection.targets;
-      Narrow(selection, record, cursors);
-      for (int target = 0; target < selection.targets && task.exported != nullptr; ++target) {
-        reinterpret_cast<Cursor*>(task.exported)[output * selection.targets + target] =
-            cursors[target];
-      }
+      NarrowOutput(output, record);
     } else if (task.ending == Ending::kCarry) {
       Carry(record, task.layout, Arithmetic::kFloat64);
     } else if (task.records == nullptr) {

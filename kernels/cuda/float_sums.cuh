@@ -173,6 +173,19 @@ class FloatSums {
     AtomicRaise(record, (flags_ | sum_.Flush(record + task.layout.sum, Sum::kUnit)) & ~kSpilled);
   }
 
+  // The commonest ending of a short line, without the tests for the other statistics and types.
+  __device__ __forceinline__ bool TryFinishLoneSum(uint32_t count, const Results& results,
+                                                   uint32_t output) const {
+    static_assert(Sum::kTerms == 1);
+    if (results.statistics != SetOf(Statistic::kSum) || results.sum_type != DType::kFloat64 ||
+        (flags_ & (kSpilled | kSawNonFinite)) != 0) {
+      return false;
+    }
+    static_cast<double*>(results.columns[static_cast<int>(Statistic::kSum)])[output] =
+        count != 0 ? sum_.term[0] : 0;
+    return true;
+  }
+
   // Writes the results of a whole output. `record` is the thread's own, and is left empty.
   __device__ __forceinline__ void Finish(uint32_t count, const Task& task, Word* record,
                                          uint32_t output) const {

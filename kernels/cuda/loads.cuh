@@ -18,6 +18,15 @@
 
 namespace gpureduce {
 
+// Caches give up kStreaming input first. That keeps a kernel's other data in them, but slows a loop
+// that has none, and one whose neighbouring loads share a cache line.
+enum class Caching : uint8_t { kNormal, kStreaming };
+
+// A prefetch instruction may be ignored, and a load whose value is not used is dropped.
+__device__ __forceinline__ void BringIntoL1(const char* byte) {
+  if (__ldca(byte) == 1) __nanosleep(0);
+}
+
 // Where a group's values lie on their line: in runs of 2^run_log neighbours, `step` apart.
 struct Positions {
   __device__ __forceinline__ uint32_t operator[](uint32_t i) const {
@@ -95,7 +104,7 @@ struct Portion {
 
 // Loads a lane's share of up to kCount values for each of its team, in the widest vectors, from the
 // `available` consecutive ones at `offset`. They start, and if too few end, at a 16-byte boundary.
-template <typename Value, int kCount>
+template <Caching kCaching, typename Value, int kCount>
 __device__ __forceinline__ Portion LoadVectors(const Task& task, int64_t offset, uint32_t available,
                                                Team team, Value (&values)[kCount]) {
   Portion share{};
@@ -118,7 +127,10 @@ __device__ __forceinline__ Portion LoadVectors(const Task& task, int64_t offset,
     Vector loaded[kCount / kRun];
 #pragma unroll
     for (int i = 0; i < kCount / kRun; ++i) {
-      loaded[i] = i < own ? __ldca(vectors + (i << team.log)) : BitCast<Vector>(neutral);
+      const Vector* from = vectors + (i << team.log);
+      loaded[i] = i >= own                          ? BitCast<Vector>(neutral)
+                  : kCaching == Caching::kStreaming ? __ldcs(from)
+                                                    : __ldca(from);
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
@@ -139,11 +151,26 @@ __device__ __forceinline__ void LoadBeside(const Beside& beside, int64_t offset,
   const auto load = [&]<typename Format>(Format) {
     using Bits = typename Format::Bits;
     const Bits* line = static_cast<const Bits*>(beside.data) + offset;
+    Bits loaded[kCount];
+    if (sizeof(Bits) >= 4 && beside.stride == 1 && positions.run_log == 2 &&
+        present == (1 << kCount) - 1 &&
+        reinterpret_cast<uintptr_t>(line + positions.first) % sizeof(uint4) == 0) {
+      constexpr int kRun = sizeof(Bits) == 8 ? 2 : 4;
+#pragma unroll
+      for (int i = 0; i < kCount; i += kRun) {
+        const uint4 vector = __ldcs(reinterpret_cast<const uint4*>(line + positions.first +
+                                                                   i / 4 * positions.step + i % 4));
+        memcpy(loaded + i, &vector, kRun * sizeof(Bits));
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        loaded[i] = (present >> i & 1) != 0 ? __ldca(line + positions[i] * beside.stride) : Bits();
+      }
+    }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      Bits bits = 0;
-      if ((present >> i & 1) != 0) bits = __ldca(line + positions[i] * beside.stride);
-      const auto element = Format::Widen(bits);
+      const auto element = Format::Widen(loaded[i]);
       if constexpr (std::is_integral_v<decltype(element)>) {
         elements[i] = element;  // NOLINT(bugprone-signed-char-misuse): these are numbers.
       } else {

@@ -17,14 +17,23 @@ namespace gpureduce {
 
 inline constexpr uint32_t kNoOutput = UINT32_MAX;
 
+// The block's dynamic shared memory.
+__device__ __forceinline__ Word* CacheWords() {
+  extern __shared__ Word cached_words[];
+  return cached_words;
+}
+__device__ __forceinline__ uint32_t CacheBytes() {
+  uint32_t bytes = 0;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return bytes;
+}
+
 // Open and Close are for the whole block, and the others for any thread between them.
 class RecordCache {
  public:
   static __device__ __forceinline__ void Open() {
     const Task& task = SharedTask();
-    uint32_t bytes = 0;
-    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
-    const uint32_t room = bytes / sizeof(Word) / task.layout.words;
+    const uint32_t room = CacheBytes() / sizeof(Word) / task.layout.words;
     const bool whole = task.outputs <= room;
     const uint32_t copies = whole ? min(room / task.outputs, kWarpsPerTile) : 0;
     const uint32_t slots = whole ? copies * task.outputs : min(room, kMostTags);
@@ -34,7 +43,7 @@ class RecordCache {
     }
     State().tags[threadIdx.x] = kNoOutput;
     for (uint32_t word = threadIdx.x; word < slots * task.layout.words; word += kTileThreads) {
-      Words()[word] = 0;
+      CacheWords()[word] = 0;
     }
     __syncthreads();
   }
@@ -46,11 +55,11 @@ class RecordCache {
 
   __device__ __forceinline__ Word* Find(uint32_t output) const {
     const Task& task = SharedTask();
-    if (first_ != kNoOutput) return Words() + (first_ + output) * task.layout.words;
+    if (first_ != kNoOutput) return CacheWords() + (first_ + output) * task.layout.words;
     const uint32_t slot = SlotOf(output);
     // A tag is set once, to a record that is already clear, so any value of it is good.
     if (Tag(slot).load(cuda::memory_order_relaxed) == output)
-      return Words() + slot * task.layout.words;
+      return CacheWords() + slot * task.layout.words;
     return task.records + int64_t{output} * task.layout.words;
   }
 
@@ -70,9 +79,9 @@ class RecordCache {
       if (output == kNoOutput) continue;
       Word* record = task.records + int64_t{output} * task.layout.words;
       if (!IsExtremeWord(task.layout, word)) {
-        AtomicMergeWord(record, word, Words()[at]);
+        AtomicMergeWord(record, word, CacheWords()[at]);
       } else if (word % 2 == 0) {
-        AtomicKeepBetter(LoadExtreme(Words() + at), record, word);
+        AtomicKeepBetter(LoadExtreme(CacheWords() + at), record, word);
       }
     }
   }
@@ -90,10 +99,6 @@ class RecordCache {
   static __device__ __forceinline__ Shared& State() {
     __shared__ Shared state;
     return state;
-  }
-  static __device__ __forceinline__ Word* Words() {
-    extern __shared__ Word cached_words[];
-    return cached_words;
   }
   static __device__ __forceinline__ cuda::atomic_ref<uint32_t, cuda::thread_scope_block> Tag(
       uint32_t slot) {

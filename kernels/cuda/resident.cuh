@@ -61,7 +61,7 @@ __device__ __forceinline__ void RunTile(const ResidentArguments& arguments,
         return AccumulateTile<Accumulator>(tile, own_record);
       }
     case Phase::kCombine:
-      return CombineTile(tile);
+      return kExtended ? CombinePlanes(tile) : CombineTile(tile);
     case Phase::kFinish:
       if (kExtended && FinishExtendedTile(tile, own_record)) return;
       return FinishTile<Accumulator::kArithmetic>(tile, own_record);

@@ -1,6 +1,7 @@
 #include "kernels/cuda/ring.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "kernels/api/status.h"
@@ -28,17 +29,25 @@ int WriteBatch(const BatchTasks& tasks, Batch& batch) {
   return static_cast<int>(count);
 }
 
+Preview PreviewOf(uint64_t batch, const BatchTasks& tasks) {
+  const std::vector<Task>& readers = tasks[static_cast<int>(Phase::kAccumulate)];
+  if (readers.size() != 1 || !readers[0].lines.IsOneRun()) return Preview::Of(batch, nullptr, 0);
+  const Lines& lines = readers[0].lines;
+  return Preview::Of(batch, lines.values, uint64_t{lines.length} * SizeOf(readers[0].dtype));
+}
+
 }  // namespace
 
 Ring::Ring(RingMemory& memory, Device& device, KernelMode mode,
            std::chrono::milliseconds stall_timeout)
     : memory_(memory), device_(device), mode_(mode), stall_timeout_(stall_timeout) {
   memory_.complete = memory_.retired = 0;
-  for (RingMemory::Slot& slot : memory_.slots) slot.doorbell = 0;
+  for (RingMemory::Slot& slot : memory_.slots) slot.doorbell = slot.preview = 0;
 }
 
 absl::Status Ring::Push(Family family, const BatchTasks& tasks) {
   RingMemory::Slot& slot = memory_.slots[++pushed_ % kRingDepth];
+  std::atomic_ref(slot.preview).store(PreviewOf(pushed_, tasks).word, std::memory_order_relaxed);
   const int count = WriteBatch(tasks, slot.batch);
   std::atomic_ref(slot.doorbell)
       .store(Doorbell::Of(pushed_, count, family.Index()).word, std::memory_order_release);

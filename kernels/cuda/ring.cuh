@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cuda/atomic>
 
+#include "kernels/cuda/loads.cuh"
 #include "kernels/cuda/resident.h"
 #include "kernels/cuda/ring_memory.h"
 
@@ -35,21 +36,29 @@ __device__ __forceinline__ void Jitter(const ResidentArguments& arguments) {
 
 // For one thread. Returns the number of tasks in the batch, or 0 if the kernel is to retire.
 __device__ __forceinline__ int AwaitDoorbell(const ResidentArguments& arguments, uint64_t number,
-                                             uint64_t launched_ns) {
+                                             uint64_t launched_ns, Preview& preview) {
   const uint64_t start = NowNs();
   // A launch always takes its first batch, so that launching makes progress.
   if (number != arguments.launch.first_batch &&
       (arguments.launch.once || start - launched_ns > kLifetimeNs)) {
     return 0;
   }
-  const SystemWord word(arguments.ring->slots[number % kRingDepth].doorbell);
+  RingMemory::Slot& slot = arguments.ring->slots[number % kRingDepth];
   // Reading the clock is slow, and would delay the next look.
   constexpr uint32_t kLooksPerClock = 8;
   for (uint32_t look = 1; look % kLooksPerClock != 0 || NowNs() - start < arguments.idle_ns;
        ++look) {
-    const Doorbell doorbell{word.load(cuda::memory_order_acquire)};
+    Doorbell doorbell{};
+    Preview seen{};
+    // Two loads would take a trip each.
+    static_assert(offsetof(RingMemory::Slot, preview) == sizeof(uint64_t));
+    asm volatile("ld.acquire.sys.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(doorbell.word), "=l"(seen.word)
+                 : "l"(&slot.doorbell)
+                 : "memory");
     Jitter(arguments);
     if (doorbell.batch() == number) {
+      preview = seen;
       return doorbell.family() == arguments.launch.family ? doorbell.tasks() : 0;
     }
   }
@@ -59,17 +68,26 @@ __device__ __forceinline__ int AwaitDoorbell(const ResidentArguments& arguments,
 // For the whole leader. Waits for a batch and copies it to the device, and its header and first
 // task to shared memory too; or makes the header say to retire. Barriers pass the acquired doorbell
 // on.
-__device__ __noinline__ inline void Fetch(const ResidentArguments& arguments, uint64_t number,
+__device__ __noinline__ inline void Fetch(const ResidentArguments& given, uint64_t number,
                                           uint64_t launched_ns, BatchHeader& header, Task& task) {
+  // Each acquiring load empties the L1 cache, through which a reference would be read.
+  const ResidentArguments arguments = given;
   __shared__ int tasks;
+  __shared__ Preview preview;
   Batch& batch = arguments.grid_batch->batch;
   __syncthreads();
   if (threadIdx.x == 0) {
-    tasks = AwaitDoorbell(arguments, number, launched_ns);
+    tasks = AwaitDoorbell(arguments, number, launched_ns, preview);
     if (tasks == 0) batch.header = header = {.retire = true};
   }
   __syncthreads();
   if (tasks == 0) return;
+
+  // From the last thread down, as the first ones have the batch to wait for.
+  if (const uint32_t sector = kTileThreads - 1 - threadIdx.x; sector < preview.Sectors(number)) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    BringIntoL1(reinterpret_cast<const char*>(preview.Address(sector)));
+  }
 
   constexpr uint32_t kHeaderEnd = sizeof(BatchHeader) / sizeof(uint4);
   constexpr uint32_t kTaskSize = sizeof(Task) / sizeof(uint4);

@@ -1,7 +1,7 @@
 // The pinned memory through which the host hands batches to the resident kernel.
 //
 // Over PCIe only loads and stores are atomic, so each word has one writer:
-//   host    writes a slot's batch, then its doorbell (release)
+//   host    writes a slot's preview and batch, then its doorbell (release)
 //   kernel  sees the doorbell (acquire), runs the batch, then writes `complete` (release)
 //   kernel  writes `retired` as its last act
 // A kernel may retire just as a doorbell rings. No wake-up is lost, because the host alone decides
@@ -50,9 +50,33 @@ struct Doorbell {
   uint64_t word;
 };
 
+// Where a small batch's values are, so that the kernel can read them while it fetches the batch. It
+// may read the word of the slot's previous batch, which the last bit tells apart.
+struct Preview {
+  static constexpr uint64_t kSectorBytes = 32;
+  static constexpr uint64_t kMaxSectors = 192;
+
+  // The sectors that start within these bytes, or none if they are too many.
+  static Preview Of(uint64_t batch, const void* values, uint64_t bytes) {
+    const auto address = reinterpret_cast<uintptr_t>(values);
+    const uint64_t first = (address + kSectorBytes - 1) / kSectorBytes;
+    const uint64_t sectors = (address + bytes + kSectorBytes - 1) / kSectorBytes - first;
+    return {(first << 8 | (sectors <= kMaxSectors ? sectors : 0)) << 1 | batch / kRingDepth % 2};
+  }
+  GPUREDUCE_PORTABLE uint32_t Sectors(uint64_t batch) const {
+    return word % 2 == batch / kRingDepth % 2 ? word >> 1 & 0xff : 0;
+  }
+  GPUREDUCE_PORTABLE uintptr_t Address(uint32_t sector) const {
+    return ((word >> 9) + sector) * kSectorBytes;
+  }
+
+  uint64_t word;
+};
+
 struct RingMemory {
   struct Slot {
     alignas(64) uint64_t doorbell;
+    uint64_t preview;
     alignas(64) Batch batch;
   };
 

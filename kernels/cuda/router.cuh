@@ -9,6 +9,7 @@
 
 #include <cstdint>
 
+#include "kernels/cuda/keys.cuh"
 #include "kernels/cuda/record_cache.cuh"
 #include "kernels/cuda/totals.cuh"
 
@@ -31,7 +32,8 @@ class Router {
   __device__ __forceinline__ void Add(Value (&values)[kRoutedGroup], uint32_t present,
                                       Positions positions, const Task& task, Word*) {
     uint32_t outputs[kRoutedGroup] = {};
-    if (task.extras.keys.data != nullptr) present = ReadKeys(present, positions, outputs);
+    if (task.extras.keys.data != nullptr)
+      present = ReadKeys(key_offset_, present, positions, outputs);
     present = totals_.Admit(values, present, positions);
     if (task.extras.thresholds != nullptr) present = FindBins(values, present, outputs);
     uint32_t last = kNoOutput;
@@ -80,24 +82,7 @@ class Router {
   }
 
  private:
-  // Both of these set `groups`, which start at 0, and return which values have one.
-  __device__ __forceinline__ uint32_t ReadKeys(uint32_t present, Positions positions,
-                                               uint32_t (&groups)[kRoutedGroup]) const {
-    const Extras& extras = SharedTask().extras;
-    int64_t keys[kRoutedGroup];
-    LoadBeside</*kFloatsToo=*/false>(extras.keys, key_offset_, positions, present, keys);
-#pragma unroll
-    for (int i = 0; i < kRoutedGroup; ++i) groups[i] = static_cast<uint32_t>(keys[i]);
-    const uint32_t outside = Which(keys, [&](uint64_t key) { return key >= extras.groups; });
-    if (outside == 0) return present;
-    const uint32_t bad =
-        Which(keys, [&](int64_t key) { return key != -1 || IsUnsigned(extras.keys.dtype); }) &
-        outside;
-    if (bad != 0)
-      extras.faults[0] = AddressBeside(extras.keys, key_offset_, positions[__ffs(bad) - 1]);
-    return present & ~outside;
-  }
-
+  // Sets `groups`, which start at 0, and returns which values have one.
   static __device__ __forceinline__ uint32_t FindBins(const Value (&values)[kRoutedGroup],
                                                       uint32_t present,
                                                       uint32_t (&groups)[kRoutedGroup]) {

@@ -62,7 +62,8 @@ __device__ __noinline__ void RunBundles(uint32_t tile, Word* records) {
     Word* record = kDirect ? records : records + int64_t{line.output} * task.layout.words;
     Accumulator accumulator;
     if constexpr (kInTeams) {
-      accumulator = WalkInTeams<Accumulator>(task, line, record);
+      constexpr Caching kCaching = kDirect ? Caching::kStreaming : Caching::kNormal;
+      accumulator = WalkInTeams<kCaching, Accumulator>(task, line, record);
     } else {
       WalkAlone(task, line, record, accumulator);
     }
@@ -78,14 +79,13 @@ __device__ __noinline__ void RunBundles(uint32_t tile, Word* records) {
 // A lone line is a small request, whose values are most likely in host memory. The warp that reads
 // it would wait for one trip over PCIe after another, so the whole block brings it into L1 at once.
 __device__ __forceinline__ void PrefetchLoneLine(const Task& task) {
-  if (task.lines.rank != 0 || task.lines.stride != 1) return;
+  if (!task.lines.IsOneRun()) return;
   const char* bytes = static_cast<const char*>(task.lines.values);
   const uint32_t count = task.lines.length * SizeOf(task.dtype);
   if (WarpNumber() == 0) return;
   for (uint32_t at = 32 * (threadIdx.x - kWarpSize); at < count;
        at += 32 * (kTileThreads - kWarpSize)) {
-    // A prefetch instruction may be ignored, and a load whose value is not used is dropped.
-    if (__ldca(bytes + at) == 1) __nanosleep(0);
+    BringIntoL1(bytes + at);
   }
 }
 

@@ -37,7 +37,7 @@ __device__ __forceinline__ void WalkAlone(const Task& task, const Line& line, Wo
     const uint32_t count = min(left, kGroup);
     typename Accumulator::Value values[kGroup];
     if (vectors) {
-      LoadVectors(task, offset, count, Team{0}, values);
+      LoadVectors<Caching::kNormal>(task, offset, count, Team{0}, values);
     } else if (step == 1) {
       // The same call, but its addresses are constants apart.
       LoadSpaced(task, offset, 1, count, values);
@@ -50,7 +50,7 @@ __device__ __forceinline__ void WalkAlone(const Task& task, const Line& line, Wo
 }
 
 // A team reads a line, in stretches of a group for each lane. Parts take turns by the stretch.
-template <typename Accumulator>
+template <Caching kCaching, typename Accumulator>
 __device__ __forceinline__ void WalkTogether(Team team, const Task& task, const Line& line,
                                              Word* record, Accumulator& accumulator) {
   using Value = typename Accumulator::Value;
@@ -75,7 +75,7 @@ __device__ __forceinline__ void WalkTogether(Team team, const Task& task, const 
     const int32_t first = max(start, 0);
     Portion portion{};
     if (start >= 0 && start <= vectors_end) {
-      portion = LoadVectors(task, line.offset + start, length - start, team, values);
+      portion = LoadVectors<kCaching>(task, line.offset + start, length - start, team, values);
     } else {
       portion.count =
           (min(start + stretch, length) - first + team.size() - 1 - team.rank()) >> team.log;
@@ -83,7 +83,7 @@ __device__ __forceinline__ void WalkTogether(Team team, const Task& task, const 
                  task.lines.stride * team.size(), portion.count, values);
     }
     accumulator.Add(
-        values, (1 << portion.count) - 1,
+        values, static_cast<uint32_t>((uint64_t{1} << portion.count) - 1),
         {first + (team.rank() << portion.run_log), team.size() << portion.run_log, portion.run_log},
         task, record);
   }
@@ -93,7 +93,7 @@ __device__ __forceinline__ void WalkTogether(Team team, const Task& task, const 
 // Each lane brings a line, perhaps an empty one, and gets its total. A team reads its members' long
 // lines together, in turn, and then each lane reads its own if it is short. So ragged segments
 // leave no lane alone with a long line, and all 32 results are rounded at once.
-template <typename Accumulator>
+template <Caching kCaching, typename Accumulator>
 __device__ __forceinline__ Accumulator WalkInTeams(const Task& task, const Line& line,
                                                    Word* record) {
   const Team team{task.lines.team_log};
@@ -108,7 +108,7 @@ __device__ __forceinline__ Accumulator WalkInTeams(const Task& task, const Line&
                       .part = __shfl_sync(kAllLanes, line.part, owner)};
     Word* shared_record = ThisWarp().shfl(record, owner);
     Accumulator total;
-    WalkTogether(team, task, shared, shared_record, total);
+    WalkTogether<kCaching>(team, task, shared, shared_record, total);
     total.AddLanes(team, task, shared_record);
     // The owner will read what the others have spilled.
     __syncwarp();

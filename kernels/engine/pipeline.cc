@@ -17,7 +17,10 @@ absl::StatusOr<std::unique_ptr<TaskPipeline>> TaskPipeline::Create(Executor& exe
                              executor.AllocateStaging(executor.Depth() * kOutboxBytes));
   pipeline->outboxes_ = outboxes.data();
   GPUREDUCE_ASSIGN_OR_RETURN(pipeline->scratch_, executor.Allocate(kScratchWords * sizeof(Word)));
-  GPUREDUCE_ASSIGN_OR_RETURN(pipeline->partials_, executor.Allocate(kPartialWords * sizeof(Word)));
+  if (executor.Blocks(Family()) != 0) {
+    GPUREDUCE_ASSIGN_OR_RETURN(pipeline->partials_,
+                               executor.Allocate(kPartialWords * sizeof(Word)));
+  }
 
   GPUREDUCE_RETURN_IF_ERROR(pipeline->Reserve(Family(), {}));
   Task& clear = pipeline->Add(Phase::kClear);

@@ -11,6 +11,10 @@ namespace {
 // From this many lines for each output, adding them up within a tile first beats queueing for the
 // output's record.
 constexpr int64_t kLinesWorthStaging = 16;
+// Planes serve outputs that may not all fit in a block's shared memory, and repay their clearing
+// and combining from this many values for each.
+constexpr int64_t kOutputsWorthPlanes = 512;
+constexpr int64_t kValuesWorthPlanes = 8;
 
 }  // namespace
 
@@ -182,6 +186,7 @@ void TaskWriter::Describe(Box box, const Tiling& tiling, Task& task) {
   task.filter = parts_.problem.filter;
   Extras& extras = task.extras;
   extras.groups = box.groups;
+  extras.sums_by_key = parts_.problem.SumsByKey();
   if (box.group_axis >= 0) {
     extras.group_stride = box.axes[box.group_axis].output_stride;
     // The executor may skip what these do not need. A state needs everything.
@@ -214,22 +219,30 @@ absl::Status TaskWriter::Accumulate(const Box& untrimmed, Word* records) {
   }
 
   const int64_t outputs = box.OutputSpan();
-  const int64_t partial_words = outputs * words * tiling.tiles;
-  const bool staged =
-      blocks_ != 0 && family_.kind != Kind::kExtended && outputs * words <= kStageWords &&
-      tiling.lines >= kLinesWorthStaging * outputs && partial_words <= TaskPipeline::kPartialWords;
-  GPUREDUCE_RETURN_IF_ERROR(
-      parts_.pipeline.Reserve(family_, {.tasks = 2,
-                                        .outbox_bytes = sizeof(FaultReport),
-                                        .partial_words = staged ? partial_words : 0}));
+  const bool planes = parts_.problem.SumsByKey() && outputs >= kOutputsWorthPlanes &&
+                      box.Values() >= kValuesWorthPlanes * outputs;
+  const bool staged = family_.kind != Kind::kExtended && outputs * words <= kStageWords &&
+                      tiling.lines >= kLinesWorthStaging * outputs;
+  int64_t partial_words = outputs * (planes ? kPlanes : words * tiling.tiles);
+  if (blocks_ == 0 || !(planes || staged) || partial_words > TaskPipeline::kPartialWords) {
+    partial_words = 0;
+  }
+  GPUREDUCE_RETURN_IF_ERROR(parts_.pipeline.Reserve(
+      family_, {.tasks = 3, .outbox_bytes = sizeof(FaultReport), .partial_words = partial_words}));
   Task& task = Add(Phase::kAccumulate, outputs, records);
   Describe(box, tiling, task);
-  if (!staged) return absl::OkStatus();
+  if (partial_words == 0) return absl::OkStatus();
 
   Task& combine = Add(Phase::kCombine, outputs, records);
   combine.partials = task.partials = parts_.pipeline.TakePartials(partial_words);
-  combine.partial_tiles = task.partial_tiles = task.tiles;
-  combine.tiles = TilesFor(outputs * words * kWarpSize, blocks_);
+  if (planes) {
+    Task& clear = Add(Phase::kClear, outputs, combine.partials);
+    clear.layout = {.words = kPlanes};
+    clear.tiles = TilesFor(partial_words, blocks_);
+  } else {
+    combine.partial_tiles = task.partial_tiles = task.tiles;
+    combine.tiles = TilesFor(outputs * words * kWarpSize, blocks_);
+  }
   return absl::OkStatus();
 }
 

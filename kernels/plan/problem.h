@@ -31,6 +31,11 @@ struct Problem {
   int rank() const { return static_cast<int>(shape.size()); }
   bool weighted() const { return operands[kWeights].has_value(); }
   Family family() const;
+  // Whether it needs only counts and plain sums by key, in float32 arithmetic.
+  bool SumsByKey() const {
+    return operands[kKeys] && !weighted() && ArithmeticOf(dtype) == Arithmetic::kFloat32 &&
+           layout.sum != 0 && (layout.squares | layout.extremes) == 0;
+  }
   // How many values its records take between carries.
   int64_t MaxUncarried() const {
     return ValuesPerCarry(weighted() ? Arithmetic::kFloat64 : ArithmeticOf(dtype));

@@ -128,9 +128,29 @@ struct Lines {
     return bound < 0 ? 0 : (bound > length ? length : static_cast<uint32_t>(bound));
   }
 
+  GPUREDUCE_PORTABLE bool IsOneRun() const { return rank == 0 && stride == 1; }
+
+  GPUREDUCE_PORTABLE void Move(Line& line, int axis, uint32_t steps) const {
+    line.offset += steps * across[axis].stride;
+    line.index += steps * across[axis].index_stride;
+    line.output += steps * across[axis].output_stride;
+    if (axis == part_axis) line.part = steps;
+    if (axis == segment_axis) {
+      const uint32_t begin = Bound(steps);
+      line.length = Bound(steps + 1) - begin;
+      line.offset += begin * stride;
+      line.index += begin * index_stride;
+    }
+  }
+
   // `number` is under `count`.
   GPUREDUCE_PORTABLE Line operator[](uint32_t number) const {
     Line line{0, index, length, 0, 0, number};
+    // The loop alone would cost a short row or segment a tenth of its time.
+    if (rank == 1) {
+      Move(line, 0, number);
+      return line;
+    }
     GPUREDUCE_SHORT_LOOP
     for (int axis = 0; axis < rank; ++axis) {
       uint32_t step = number;
@@ -138,16 +158,7 @@ struct Lines {
         number /= across[axis].extent;
         step -= number * across[axis].extent;
       }
-      line.offset += step * across[axis].stride;
-      line.index += step * across[axis].index_stride;
-      line.output += step * across[axis].output_stride;
-      if (axis == part_axis) line.part = step;
-      if (axis == segment_axis) {
-        const uint32_t begin = Bound(step);
-        line.length = Bound(step + 1) - begin;
-        line.offset += begin * stride;
-        line.index += begin * index_stride;
-      }
+      Move(line, axis, step);
     }
     return line;
   }
@@ -175,13 +186,15 @@ struct Beside {
   DType dtype;
 };
 
-// What only the tasks of Kind::kExtended have. They always add to `records`, without partials.
+// What only the tasks of Kind::kExtended have. They always add to `records`.
 struct Extras {
   // A value of group g belongs to the output g * group_stride past its line's. Its key gives g; or
   // with `thresholds`, BinOf does.
   uint32_t groups;
   uint32_t group_stride;
   Beside keys;
+  // See Problem::SumsByKey.
+  bool sums_by_key;
   const uint64_t* thresholds;
   // With weights the records have kWeightedLayout; kFinish tasks know it by `weighted` too.
   Beside weights;
@@ -215,6 +228,12 @@ struct alignas(16) Task {
   Filter filter;
   Extras extras;
 };
+
+// The `partials` of a task that `sums_by_key` are planes, each with a word for every output: one
+// for each limb that a value can start in, and one for the count. Real data keeps to one or two,
+// which fit in the L2 cache where whole records do not. All tiles share them, and they start empty.
+inline constexpr int kPlanes = 9;
+inline constexpr int kCountPlane = kPlanes - 1;
 
 inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpsPerTile = 8;

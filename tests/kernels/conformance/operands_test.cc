@@ -104,6 +104,30 @@ TEST_P(ExtendedConformance, KeepsTheSignOfZeroInManyGroups) {
   }
 }
 
+// The GPU has words of 32 bits for few groups and of 64 for many, which these values overflow.
+TEST_P(ExtendedConformance, CarriesSumsByKey) {
+  Random random(1);
+  for (int num_groups : {3, 700, 9000}) {
+    for (int exponent : {-118, 10, 74, 104}) {
+      std::vector<double> keys;
+      std::vector<double> values;
+      for (int i = 0; i < 80'000; ++i) {
+        // The first keys take the room that there is, and leave none for the popular ones.
+        const int group = i < 40'000 ? i * 7 % num_groups : num_groups - 1 - i % 3;
+        keys.push_back(group);
+        values.push_back(std::ldexp((group % 2 == 0 ? 1 : -1) * (0xffffff - i % 5), exponent));
+      }
+      const Case test_case{{.dtype = kFloat32,
+                            .shape = {std::ssize(keys)},
+                            .statistics = {random.Pick({kSum, kMean})},
+                            .groups = Vector(random.Pick({kInt32, kInt64}), keys),
+                            .num_groups = num_groups},
+                           FromNumbers(kFloat32, values)};
+      EXPECT_TRUE(Conforms(test_case, Chunking{}));
+    }
+  }
+}
+
 TEST_P(ExtendedConformance, MultipliesWeightsExactly) {
   EXPECT_TRUE(Gives(Weighted({1, 3, 0}), {2, 6, 9}, {{kCount, {3}}, {kSum, {20}}, {kMean, {5}}}));
   EXPECT_TRUE(Gives(Weighted({1 + 0x1p-52, 1}), {1 - 0x1p-52, -1}, {{kSum, {-0x1p-104}}}));

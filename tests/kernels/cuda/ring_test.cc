@@ -135,6 +135,24 @@ TEST_F(RingTest, RelaunchesForADoorbellThatARetiringKernelMissed) {
   EXPECT_EQ(device.launches[1].first_batch, 2);
 }
 
+TEST_F(RingTest, PreviewsOnlyTheValuesOfItsOwnSmallBatch) {
+  alignas(32) static const float kValues[4096] = {};
+  const auto push = [&](uint64_t batch, const float* values, uint32_t length) {
+    BatchTasks tasks = OneTask();
+    Task& task = tasks[static_cast<int>(Phase::kAccumulate)][0];
+    task.dtype = DType::kFloat32;
+    task.lines = {.values = values, .stride = 1, .length = length};
+    EXPECT_TRUE(ring.Push(Family(), tasks).ok());
+    return Preview{memory->slots[batch % kRingDepth].preview};
+  };
+  const Preview unaligned = push(1, kValues + 1, 23);
+  EXPECT_EQ(unaligned.Sectors(1), 2);
+  EXPECT_EQ(unaligned.Address(0), reinterpret_cast<uintptr_t>(kValues + 8));
+  EXPECT_EQ(unaligned.Sectors(1 + kRingDepth), 0);
+  EXPECT_EQ(push(2, kValues, 1024).Sectors(2), 128);
+  EXPECT_EQ(push(3, kValues, 4096).Sectors(3), 0);
+}
+
 TEST_F(RingTest, StaysRetiredWithoutWork) {
   Push();
   memory->complete = memory->retired = 1;
