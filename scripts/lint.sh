@@ -16,7 +16,12 @@ toolchain=(--target=x86_64-conda-linux-gnu --gcc-toolchain="$env_dir"
 sources '\.cc$' | xargs -r -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
   clang-tidy --quiet -p "$build_dir" "${toolchain[@]/#/--extra-arg=}"
 # Clang cannot read nvcc's command lines, so CUDA files get their own.
-sources '\.cu$' | xargs -r -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" -I {} \
-  clang-tidy --quiet {} -- -std=c++20 -DNDEBUG -I "$root" "${toolchain[@]}" --cuda-path="$cuda" \
-  --cuda-host-only -nocudalib -Wno-unknown-cuda-version -isystem "$env_dir/include/cccl" \
-  -isystem "$env_dir/include" -include "$root/scripts/clang_cuda.h"
+tidy_cuda() {
+  xargs -r -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" -I {} \
+    clang-tidy --quiet {} -- -std=c++20 -DNDEBUG -I "$root" "${toolchain[@]}" --cuda-path="$cuda" \
+    --cuda-host-only -nocudalib -Wno-unknown-cuda-version "$@" \
+    -isystem "$env_dir/include" -include "$root/scripts/clang_cuda.h"
+}
+sources '\.cu$' | sed '/peers\.cu$/d' | tidy_cuda -isystem "$cuda/include/cccl"
+# The peers have a newer CCCL, whose string_view Clang cannot read either.
+sources 'peers\.cu$' | tidy_cuda -isystem "$env_dir/include/cccl" -D_CUDA_STD_STRING_VIEW

@@ -53,8 +53,9 @@ void RunFinishes(Bench& bench) {
     report("thrust", inexact, [&] { return ThrustSum(values, count, bench.workspace()); });
     // In CUB 3.2 it gives a wrong total for the largest size.
     if (log < 30) {
+      *host_sum = NAN;
       report("cub_gpu_to_gpu", inexact, [&] {
-        CubRepeatableSum(values, count, host_sum);
+        Must(CubRepeatableSum(values, count, host_sum));
         Must(cudaStreamSynchronize(nullptr));
         return *host_sum;
       });

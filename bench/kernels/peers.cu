@@ -5,7 +5,6 @@
 #include <cub/block/block_reduce.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
-#include <tuple>
 
 #include "bench/kernels/peers.h"
 
@@ -108,15 +107,17 @@ void CubSum(const T* values, int64_t count, T* sum, std::span<std::byte> workspa
 template void CubSum(const float*, int64_t, float*, std::span<std::byte>);
 template void CubSum(const double*, int64_t, double*, std::span<std::byte>);
 
-void CubRepeatableSum(const float* values, int64_t count, float* sum) {
+cudaError_t CubRepeatableSum(const float* values, int64_t count, float* sum) {
   // It takes its workspace from the default pool, which is quick if that keeps what is freed.
-  cudaMemPool_t pool = nullptr;
-  uint64_t keep = UINT64_MAX;
-  cudaDeviceGetDefaultMemPool(&pool, 0);
-  cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep);
-  std::ignore =
-      cub::DeviceReduce::Sum(values, sum, static_cast<int>(count),
-                             cuda::execution::require(cuda::execution::determinism::gpu_to_gpu));
+  static const cudaError_t kept = [] {
+    cudaMemPool_t pool = nullptr;
+    uint64_t keep = UINT64_MAX;
+    cudaDeviceGetDefaultMemPool(&pool, 0);
+    return cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep);
+  }();
+  if (kept != cudaSuccess) return kept;
+  return cub::DeviceReduce::Sum(values, sum, static_cast<int>(count),
+                                cuda::execution::require(cuda::execution::determinism::gpu_to_gpu));
 }
 
 void CubSegmentedSum(const float* values, const int64_t* offsets, int64_t segments, float* sums,

@@ -4,6 +4,8 @@
 #ifndef BENCH_KERNELS_PEERS_H_
 #define BENCH_KERNELS_PEERS_H_
 
+#include <cuda_runtime_api.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,7 +22,7 @@ void FillKeys(int32_t* values, int64_t count, int32_t limit, Keys kind);
 template <typename T>
 void CubSum(const T* values, int64_t count, T* sum, std::span<std::byte> workspace);
 // CUB's `gpu_to_gpu` sum: the same bits on every GPU, but not the exact ones.
-void CubRepeatableSum(const float* values, int64_t count, float* sum);
+cudaError_t CubRepeatableSum(const float* values, int64_t count, float* sum);
 void CubSegmentedSum(const float* values, const int64_t* offsets, int64_t segments, float* sums,
                      std::span<std::byte> workspace);
 float ThrustSum(const float* values, int64_t count, std::span<std::byte> workspace);

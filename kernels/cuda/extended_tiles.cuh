@@ -70,7 +70,8 @@ __device__ __forceinline__ void NarrowOutput(uint32_t output, Word* record) {
   }
 }
 
-// For the whole block, which brings the thousands of counters near the one thread that reads them.
+// For the task's only block, which brings the thousands of counters near the thread that reads
+// them.
 __device__ __forceinline__ void NarrowLoneOutput() {
   const Task& task = SharedTask();
   for (uint32_t word = threadIdx.x; word < task.layout.words; word += kTileThreads) {
@@ -89,7 +90,7 @@ __device__ __noinline__ inline bool FinishExtendedTile(uint32_t tile, const Word
     RaiseSparedFlags(tile);
     return false;
   }
-  if (task.ending == Ending::kNarrow && task.outputs == 1 &&
+  if (task.ending == Ending::kNarrow && task.outputs == 1 && task.tiles == 1 &&
       task.layout.words <= CacheBytes() / sizeof(Word)) {
     NarrowLoneOutput();
     return true;

@@ -143,11 +143,9 @@ class KeyedSums {
   };
 
   static __device__ __forceinline__ Addend AddendOf(float value) {
-    const uint32_t bits = __float_as_uint(value);
-    const uint32_t biased = bits >> 23 & 0xff;
-    const uint32_t position = max(biased, 1) - 1;
-    const auto mantissa = static_cast<int32_t>((bits & 0x7fffffff) - (position << 23));
-    return {Word{value < 0 ? -mantissa : mantissa} << position % 32, position / 32, 1};
+    const auto [mantissa, position] = UnitsOf(value);
+    const auto size = static_cast<int32_t>(mantissa);
+    return {Word{value < 0 ? -size : size} << position % 32, position / 32, 1};
   }
 
   // What a signed word of 32 bits passes on, when it was `before` and takes `amount`.

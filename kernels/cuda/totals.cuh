@@ -93,11 +93,8 @@ class PlainTotals {
 
   // A finite float's 24 bits lie in two digits.
   static __device__ __forceinline__ Digits<2> SumDigitsOf(float value) {
-    const uint32_t bits = __float_as_uint(value);
-    const uint32_t biased = bits >> 23 & 0xff;
-    const uint32_t position = max(biased, 1) - 1;
-    const uint64_t placed = uint64_t{(bits & 0x7fffff) | (biased != 0 ? 1 << 23 : 0)}
-                            << position % 32;
+    const auto [mantissa, position] = UnitsOf(value);
+    const uint64_t placed = uint64_t{mantissa} << position % 32;
     const Word sign = value < 0 ? -1 : 1;
     return {static_cast<int>(position / 32),
             {sign * static_cast<uint32_t>(placed), sign * static_cast<Word>(placed >> 32)}};

@@ -50,7 +50,8 @@ class TaskPipeline {
 
   // Makes room, in a new batch if need be. It waits while every batch is in flight.
   absl::Status Reserve(Family family, const Needs& needs);
-  // These three take from the last Reserve. The task is zeroed, and valid until the next Add.
+  // These three take from the last Reserve. The task is zeroed, and valid until the next Add
+  // to its phase.
   Task& Add(Phase phase);
   std::byte* TakeOutbox(int64_t bytes);
   Word* TakePartials(int64_t words);

@@ -217,7 +217,8 @@ struct alignas(16) Task {
   DType dtype;
   bool skipna;
   Ending ending;
-  // The tiles that wrote `partials`, which are laid out by output, then word, then tile.
+  // The tiles that wrote `partials`, which are laid out by output, then word, then tile; or 0
+  // for planes (see kPlanes).
   uint32_t partial_tiles;
   Word* partials;
   Word* records;

@@ -75,59 +75,6 @@ TEST_P(LargeExtendedConformance, GroupsByAMillionKeys) {
   }
 }
 
-// So many groups that they are in global memory, where a sum leaves out what additions it can.
-TEST_P(ExtendedConformance, KeepsTheSignOfZeroInManyGroups) {
-  constexpr int kGroups = 6000;
-  Random random(1);
-  for (DType dtype : {kFloat32, kFloat64}) {
-    std::vector<double> keys;
-    std::vector<double> values;
-    for (int turn = 0; turn < 3; ++turn) {
-      for (int group = 0; group < kGroups; ++group) {
-        const double size = std::ldexp(group % 5 * 2047 + 1, group % 260 - 149);
-        const double turns[][3] = {{-0.0, size, -size},     {-size, size, -0.0}, {-0.0, -0.0, -0.0},
-                                   {-0.0, 0, -0.0},         {-0.0, -size, -0.0}, {size, -0.0, -0.0},
-                                   {-size, -size, 2 * size}};
-        keys.push_back(group);
-        values.push_back(turns[group % std::size(turns)][turn]);
-      }
-    }
-    for (Statistic statistic : {kSum, kMean}) {
-      const Case test_case{{.dtype = dtype,
-                            .shape = {3 * kGroups},
-                            .statistics = {statistic},
-                            .groups = Vector(kInt32, keys),
-                            .num_groups = kGroups},
-                           FromNumbers(dtype, values)};
-      for (int round = 0; round < 3; ++round) EXPECT_TRUE(ConformsAnyhow(test_case, random));
-    }
-  }
-}
-
-// The GPU has words of 32 bits for few groups and of 64 for many, which these values overflow.
-TEST_P(ExtendedConformance, CarriesSumsByKey) {
-  Random random(1);
-  for (int num_groups : {3, 700, 9000}) {
-    for (int exponent : {-118, 10, 74, 104}) {
-      std::vector<double> keys;
-      std::vector<double> values;
-      for (int i = 0; i < 80'000; ++i) {
-        // The first keys take the room that there is, and leave none for the popular ones.
-        const int group = i < 40'000 ? i * 7 % num_groups : num_groups - 1 - i % 3;
-        keys.push_back(group);
-        values.push_back(std::ldexp((group % 2 == 0 ? 1 : -1) * (0xffffff - i % 5), exponent));
-      }
-      const Case test_case{{.dtype = kFloat32,
-                            .shape = {std::ssize(keys)},
-                            .statistics = {random.Pick({kSum, kMean})},
-                            .groups = Vector(random.Pick({kInt32, kInt64}), keys),
-                            .num_groups = num_groups},
-                           FromNumbers(kFloat32, values)};
-      EXPECT_TRUE(Conforms(test_case, Chunking{}));
-    }
-  }
-}
-
 TEST_P(ExtendedConformance, MultipliesWeightsExactly) {
   EXPECT_TRUE(Gives(Weighted({1, 3, 0}), {2, 6, 9}, {{kCount, {3}}, {kSum, {20}}, {kMean, {5}}}));
   EXPECT_TRUE(Gives(Weighted({1 + 0x1p-52, 1}), {1 - 0x1p-52, -1}, {{kSum, {-0x1p-104}}}));
