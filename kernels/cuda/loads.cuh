@@ -23,8 +23,9 @@ namespace gpureduce {
 enum class Caching : uint8_t { kNormal, kStreaming };
 
 // A prefetch instruction may be ignored, and a load whose value is not used is dropped.
-__device__ __forceinline__ void BringIntoL1(const char* byte) {
-  if (__ldca(byte) == 1) __nanosleep(0);
+template <typename... Bytes>
+__device__ __forceinline__ void BringIntoL1(const Bytes*... bytes) {
+  if ((__ldca(bytes) + ...) == 127 * sizeof...(bytes)) __nanosleep(0);
 }
 
 // Where a group's values lie on their line: in runs of 2^run_log neighbours, `step` apart.

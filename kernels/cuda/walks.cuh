@@ -90,6 +90,16 @@ __device__ __forceinline__ void WalkTogether(Team team, const Task& task, const 
   accumulator.Settle(task, record);
 }
 
+// Asks for all of a line's first sectors at once, where a walk would wait for one after another.
+__device__ __forceinline__ void PrefetchShortLine(const Task& task, const Line& line) {
+  if (task.lines.stride != 1 || line.length == 0) return;
+  const int size = SizeOf(task.dtype);
+  const char* bytes = static_cast<const char*>(task.lines.values) + line.offset * size;
+  const uint32_t last = line.length * size - 1;
+  BringIntoL1(bytes, bytes + min(32, last), bytes + min(64, last), bytes + min(96, last),
+              bytes + min(128, last));
+}
+
 // Each lane brings a line, perhaps an empty one, and gets its total. A team reads its members' long
 // lines together, in turn, and then each lane reads its own if it is short. So ragged segments
 // leave no lane alone with a long line, and all 32 results are rounded at once.
@@ -114,7 +124,10 @@ __device__ __forceinline__ Accumulator WalkInTeams(const Task& task, const Line&
     __syncwarp();
     if (owners != 0 && LaneNumber() == owner) own = total;
   }
-  if (!is_long) WalkAlone(task, line, record, own);
+  if (!is_long) {
+    PrefetchShortLine(task, line);
+    WalkAlone(task, line, record, own);
+  }
   return own;
 }
 
