@@ -6,4 +6,9 @@
 template <typename T>
 __device__ T __ldca(const T* address);
 
+// CCCL 3.2 marks deduction guides as __host__, which Clang refuses. Unmarked code means the same.
+#include <cuda/std/version>
+#undef _CCCL_HOST
+#define _CCCL_HOST  // NOLINT(bugprone-reserved-identifier)
+
 #endif  // SCRIPTS_CLANG_CUDA_H_

@@ -23,5 +23,4 @@ tidy_cuda() {
     -isystem "$env_dir/include" -include "$root/scripts/clang_cuda.h"
 }
 sources '\.cu$' | sed '/peers\.cu$/d' | tidy_cuda -isystem "$cuda/include/cccl"
-# The peers have a newer CCCL, whose string_view Clang cannot read either.
-sources 'peers\.cu$' | tidy_cuda -isystem "$env_dir/include/cccl" -D_CUDA_STD_STRING_VIEW
+sources 'peers\.cu$' | tidy_cuda -isystem "$env_dir/include/cccl"
