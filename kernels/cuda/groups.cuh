@@ -36,6 +36,8 @@ struct Team {
   // Gives each lane the combination of its team's values.
   template <typename T, typename Combine>
   __device__ __forceinline__ T Reduce(T value, Combine combine) const {
+    // One instruction, on most cards.
+    if (sizeof(T) == 4 && size() == kWarpSize) return cg::reduce(ThisWarp(), value, combine);
 #pragma unroll 1
     for (uint32_t distance = size() / 2; distance > 0; distance /= 2) {
       value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));

@@ -79,10 +79,9 @@ __device__ __noinline__ void RunBundles(uint32_t tile, Word* records) {
 // A lone line is a small request, whose values are most likely in host memory. The warp that reads
 // it would wait for one trip over PCIe after another, so the whole block brings it into L1 at once.
 __device__ __forceinline__ void PrefetchLoneLine(const Task& task) {
-  if (!task.lines.IsOneRun()) return;
+  if (WarpNumber() == 0 || !task.lines.IsOneRun()) return;
   const char* bytes = static_cast<const char*>(task.lines.values);
   const uint32_t count = task.lines.length * SizeOf(task.dtype);
-  if (WarpNumber() == 0) return;
   for (uint32_t at = 32 * (threadIdx.x - kWarpSize); at < count;
        at += 32 * (kTileThreads - kWarpSize)) {
     BringIntoL1(bytes + at);

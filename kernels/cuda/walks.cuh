@@ -90,9 +90,9 @@ __device__ __forceinline__ void WalkTogether(Team team, const Task& task, const 
   accumulator.Settle(task, record);
 }
 
-// Asks for all of a line's first sectors at once, where a walk would wait for one after another.
+// Asks for the first sectors of a line with values at once, where a walk would wait for each.
 __device__ __forceinline__ void PrefetchShortLine(const Task& task, const Line& line) {
-  if (task.lines.stride != 1 || line.length == 0) return;
+  if (task.lines.stride != 1) return;
   const int size = SizeOf(task.dtype);
   const char* bytes = static_cast<const char*>(task.lines.values) + line.offset * size;
   const uint32_t last = line.length * size - 1;
@@ -124,7 +124,7 @@ __device__ __forceinline__ Accumulator WalkInTeams(const Task& task, const Line&
     __syncwarp();
     if (owners != 0 && LaneNumber() == owner) own = total;
   }
-  if (!is_long) {
+  if (!is_long && line.length != 0) {
     PrefetchShortLine(task, line);
     WalkAlone(task, line, record, own);
   }
