@@ -80,8 +80,13 @@ def main() -> None:
     parser.add_argument("--filter", default="", help="a regular expression for the cases' names")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each case")
     options = parser.parse_args()
-    failed = False
+    try:
+        re.compile(options.filter)
+    except re.error as error:
+        parser.error(f"--filter is not a regular expression: {error}")
+    failed, matched = False, False
     for row in measure(options.filter):
+        matched = True
         if "error" in row:
             print(row["error"], file=sys.stderr)
             failed = True
@@ -90,6 +95,8 @@ def main() -> None:
         else:
             line = "{case:34} {ours:10.5g} {peer:10.5g} {unit:9} {ratio:7.3g}  ".format(**row)
             print(line + verdict(row), flush=True)
+    if not matched:
+        parser.error("--filter matches no case; a variant, such as ingest/6, runs with its case")
     sys.exit(failed)
 
 

@@ -53,7 +53,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path(), help="the folder for the PNG files")
     options = parser.parse_args()
     rows = [json.loads(line) for path in options.results for line in path.read_text().splitlines()]
-    for draw in (by_size, by_shape, by_load):
+    for draw, needs in [(by_size, "finish_"), (by_shape, "std_"), (by_load, "load_")]:
+        if not any(row["case"].startswith(needs) for row in rows):
+            print(f"{draw.__name__}.png is left out: there are no {needs} cases")
+            continue
         figure, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
         draw(rows, axes)
         axes.grid(alpha=0.3)
