@@ -88,18 +88,22 @@ Child Discarder(const std::string& windows, double work_seconds = 0) {
           /*answers=*/false};
 }
 
+enum class Unit { kRate, kTime };
+
 struct Row {
+  // Above 1, we are faster.
+  double Ratio() const { return unit == Unit::kRate ? ours / peer : peer / ours; }
+  const char* UnitName() const { return unit == Unit::kRate ? "GB/s" : "us"; }
+
+  Unit unit = Unit::kRate;
   double ours = 0;
   double peer = 0;
-  std::string unit;
-  // Above 1, we are faster.
-  double ratio = 0;
   // From the first quartile of our rounds to the third, as a fraction of their median.
-  std::optional<double> spread;
+  double spread = 0;
 };
 
 // The medians of alternating rounds, so that a drift in the machine's speed hits both sides.
-Row Compare(const std::function<double()>& ours, const std::function<double()>& peer) {
+Row Compare(Unit unit, const std::function<double()>& ours, const std::function<double()>& peer) {
   std::vector<double> our_rounds(kRounds);
   std::vector<double> peer_rounds(kRounds);
   for (int round = 0; round < kRounds; ++round) {
@@ -109,7 +113,8 @@ Row Compare(const std::function<double()>& ours, const std::function<double()>& 
   std::ranges::sort(our_rounds);
   std::ranges::sort(peer_rounds);
   const double median = our_rounds[kRounds / 2];
-  return {.ours = median,
+  return {.unit = unit,
+          .ours = median,
           .peer = peer_rounds[kRounds / 2],
           .spread = (our_rounds[kRounds * 3 / 4] - our_rounds[kRounds / 4]) / median};
 }
@@ -147,23 +152,20 @@ class Benchmark {
     if (!Wanted(name)) return;
     std::optional<Row> worse;
     for (const int connections : {1, 6}) {
-      Row row = Compare([&] { return MeasureIngest(ours, connections, kRoundTime); },
-                        [&] { return MeasureIngest(peer, connections, kRoundTime); });
-      row.unit = "GB/s";
-      row.ratio = row.ours / row.peer;
+      const Row row = Compare(
+          Unit::kRate, [&] { return MeasureIngest(ours, connections, kRoundTime); },
+          [&] { return MeasureIngest(peer, connections, kRoundTime); });
       Print(absl::StrCat(name, "/", connections), row);
-      if (!worse || row.ratio < worse->ratio) worse = row;
+      if (!worse || row.Ratio() < worse->Ratio()) worse = row;
     }
     Print(name, *worse);
   }
 
   void Latency(const std::string& name, const Target& ours, const Target& peer) const {
     if (!Wanted(name)) return;
-    Row row = Compare([&] { return MeasureLatency(ours, kRoundTime, 0.5); },
-                      [&] { return MeasureLatency(peer, kRoundTime, 0.5); });
-    row.unit = "us";
-    row.ratio = row.peer / row.ours;
-    Print(name, row);
+    Print(name, Compare(
+                    Unit::kTime, [&] { return MeasureLatency(ours, kRoundTime, 0.5); },
+                    [&] { return MeasureLatency(peer, kRoundTime, 0.5); }));
   }
 
   // The peer is our engine with no server. They run apart, since a GPU serves one process at a
@@ -180,22 +182,17 @@ class Benchmark {
 
     const double gigabytes = chunks * kChunkBytes / 1e9;
     const auto engine = [&] { return gigabytes / alone.seconds; };
-    const auto print = [&](const char* suffix, Row row) {
-      row.unit = "GB/s";
-      row.ratio = row.ours / row.peer;
-      Print(name + suffix, row);
-    };
-    Row singly =
-        Compare([&] { return gigabytes / MeasureQuery(ours, expected, repeats); },
-                [&] { return gigabytes / MeasureQuery(waiting.target(), expected, repeats); });
-    print("_vs_waiting_server", singly);
+    Row singly = Compare(
+        Unit::kRate, [&] { return gigabytes / MeasureQuery(ours, expected, repeats); },
+        [&] { return gigabytes / MeasureQuery(waiting.target(), expected, repeats); });
+    Print(name + "_vs_waiting_server", singly);
     singly.peer = engine();
-    print("", singly);
+    Print(name, singly);
     for (const int burst : {1, repeats}) {
       const auto rate = [&] {
         return gigabytes / upload.MeasureOnStream(expected, repeats, burst);
       };
-      print(burst == 1 ? "/stream" : "/pipelined", Compare(rate, engine));
+      Print(name + (burst == 1 ? "/stream" : "/pipelined"), Compare(Unit::kRate, rate, engine));
     }
   }
 
@@ -206,25 +203,25 @@ class Benchmark {
     const Upload upload(ours, chunks);
     std::optional<Row> worse;
     for (const bool moments : {false, true}) {
-      Row row = Compare([&] { return upload.MeasureLatencyBeside(moments, kTailTime, 0.99); },
-                        [&] { return MeasureLatency(ours, kTailTime, 0.99); });
-      row.unit = "us";
-      row.ratio = row.peer / row.ours;
+      const Row row = Compare(
+          Unit::kTime, [&] { return upload.MeasureLatencyBeside(moments, kTailTime, 0.99); },
+          [&] { return MeasureLatency(ours, kTailTime, 0.99); });
       Print(name + (moments ? "/moments" : "/sums"), row);
-      if (!worse || row.ratio < worse->ratio) worse = row;
+      if (!worse || row.Ratio() < worse->Ratio()) worse = row;
     }
     Print(name, *worse);
   }
 
   void Print(const std::string& name, const Row& row) const {
     if (json_) {
-      nlohmann::ordered_json line = {{"case", name},       {"ours", row.ours},
-                                     {"peer", row.peer},   {"unit", row.unit},
-                                     {"ratio", row.ratio}, {"device", hardware_.device}};
-      if (row.spread) line["spread"] = *row.spread;
+      const nlohmann::ordered_json line = {{"case", name},         {"ours", row.ours},
+                                           {"peer", row.peer},     {"unit", row.UnitName()},
+                                           {"ratio", row.Ratio()}, {"device", hardware_.device},
+                                           {"spread", row.spread}};
       absl::PrintF("%s\n", line.dump());
     } else {
-      absl::PrintF("%-40s %9.2f %9.2f %-5s %6.2f\n", name, row.ours, row.peer, row.unit, row.ratio);
+      absl::PrintF("%-40s %9.2f %9.2f %-5s %6.2f\n", name, row.ours, row.peer, row.UnitName(),
+                   row.Ratio());
     }
     std::fflush(stdout);
   }
