@@ -13,10 +13,11 @@ gpureduce_library(readers
   DEPS gpureduce::formats)
 target_link_libraries(gpureduce_readers PRIVATE FastFloat::fast_float)
 
+find_package(OpenSSL REQUIRED)
 add_executable(gpureduce
   cli/bench.cc cli/datasets.cc cli/files.cc cli/input.cc cli/labels.cc cli/local.cc cli/main.cc
   cli/output.cc cli/progress.cc cli/reduce.cc cli/report.cc cli/saved_state.cc cli/service.cc)
 target_link_libraries(gpureduce PRIVATE
   gpureduce::client gpureduce::kernels gpureduce::readers absl::log_initialize absl::log_globals
   absl::crc32c absl::str_format absl::time CLI11::CLI11
-  nlohmann_json::nlohmann_json)
+  nlohmann_json::nlohmann_json OpenSSL::Crypto)

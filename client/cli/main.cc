@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
 #include "client/cli/flag_kinds.h"
+#include "openssl/crypto.h"
 
 namespace gpureduce::cli {
 namespace {
@@ -305,5 +306,7 @@ int main(int argc, char** argv) {
   // What gRPC would log is in the error that we print.
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+  // gRPC's threads may outlive main, and OpenSSL's exit handler would clean up under them.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   return gpureduce::cli::Main(argc, argv);
 }
