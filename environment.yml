@@ -26,6 +26,15 @@ dependencies:
   - libutf8proc
   - libsqlite
   - libpq
+  - dlpack
+  # Stores and their codecs
+  - hdf5=*=nompi*
+  - blosc
+  - zstd
+  - lz4-c
+  - libdeflate
+  - libcrc32c
+  - aws-c-s3
   # Tests and benchmarks
   - gtest=1
   - cccl=3.2

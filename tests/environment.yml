@@ -17,12 +17,16 @@ dependencies:
   - polars
   - xarray
   - netcdf4
+  - h5py
+  - zarr
+  - matplotlib-base
   - dask-core
   - distributed>=2025
   - pytorch=*=cpu_generic*
   - safetensors
-  # Tests, and the database that they start
+  # Tests, and the servers that they start
   - postgresql
+  - seaweedfs
   - pytest
   - hypothesis
   - pip
