@@ -7,11 +7,18 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdint>
+#include <thread>
 
 namespace gpureduce::formats {
 namespace {
+
+// Longer than the tick of the clock that Linux stamps files with.
+constexpr std::chrono::nanoseconds kTimestampTick = std::chrono::milliseconds(20);
+// The same for a file system that keeps whole seconds, or even ones.
+constexpr std::chrono::nanoseconds kCoarseTimestampTick = std::chrono::seconds(2) + kTimestampTick;
 
 // NFS and SMB refuse a lease whenever their server has not delegated the file, writer or not.
 bool IsOnNetwork(int file) {
@@ -37,6 +44,13 @@ bool HasWriter(int file) {
 void AwaitWrite(int file) {
   const off_t at = lseek(file, 0, SEEK_CUR);
   if (lseek(file, 0, SEEK_DATA) >= 0) lseek(file, at, SEEK_SET);
+}
+
+void AwaitNextTick(int64_t changed_ns) {
+  const auto age =
+      std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(changed_ns);
+  const auto tick = changed_ns % 1'000'000'000 == 0 ? kCoarseTimestampTick : kTimestampTick;
+  if (std::chrono::abs(age) < tick) std::this_thread::sleep_for(tick - age);
 }
 
 }  // namespace gpureduce::formats

@@ -4,6 +4,8 @@
 #ifndef FORMATS_WRITERS_H_
 #define FORMATS_WRITERS_H_
 
+#include <cstdint>
+
 namespace gpureduce::formats {
 
 // Whether any process has the file open or mapped for writing. It is false where Linux does not
@@ -12,6 +14,10 @@ bool HasWriter(int file);
 
 // Returns once any write(2) to the file that is in progress has ended.
 void AwaitWrite(int file);
+
+// A write within the same tick of the clock as the last would leave a file's times as they are.
+// So that no such write can follow a read, this waits until the tick of `changed_ns` has passed.
+void AwaitNextTick(int64_t changed_ns);
 
 }  // namespace gpureduce::formats
 

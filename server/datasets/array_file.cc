@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstring>
 #include <span>
 #include <system_error>
-#include <thread>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -23,10 +21,6 @@ namespace {
 
 using formats::Quoted;
 
-// Longer than the tick of the clock that Linux stamps files with.
-constexpr std::chrono::nanoseconds kTimestampTick = std::chrono::milliseconds(20);
-// The same for a file system that keeps whole seconds, or even ones.
-constexpr std::chrono::nanoseconds kCoarseTimestampTick = std::chrono::seconds(2) + kTimestampTick;
 // A slice is picked out of reads of up to kWindowBytes, which skip gaps wider than kGapBytes.
 constexpr int64_t kWindowBytes = 256 << 10;
 constexpr int64_t kGapBytes = 8 << 10;
@@ -52,7 +46,7 @@ FileVersion VersionOf(int file, const struct stat& facts) {
           facts.st_size,
           nanoseconds(facts.st_mtim),
           nanoseconds(facts.st_ctim),
-          CurrentWriteEpoch(file)};
+          stores::CurrentWriteEpoch(file)};
 }
 
 absl::Status ReadAt(int file, std::string_view name, int64_t offset, std::span<std::byte> to) {
@@ -147,13 +141,13 @@ class BoxReader {
 absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& directory, const std::string& name) {
   ArrayFile opened;
   opened.name_ = name;
-  opened.file_ = OpenBeneath(directory, name);
+  opened.file_ = stores::OpenBeneath(directory, name);
   // Both a path and a tensor's name may have colons.
   for (size_t colon = name.find(':');
        !opened.file_.valid() && errno == ENOENT && colon != std::string::npos;
        colon = name.find(':', colon + 1)) {
     opened.tensor_ = name.substr(colon + 1);
-    opened.file_ = OpenBeneath(directory, name.substr(0, colon));
+    opened.file_ = stores::OpenBeneath(directory, name.substr(0, colon));
   }
   if (!opened.file_.valid() && errno == ENOENT) return absl::NotFoundError("");
   struct stat facts{};
@@ -166,13 +160,7 @@ absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& directory, const st
 }
 
 absl::Status ArrayFile::ReadHeader() {
-  // A write within the same tick as the last would leave the version as it is. So that no such
-  // write can follow our reads, they wait for the tick to pass.
-  const auto age = std::chrono::system_clock::now().time_since_epoch() -
-                   std::chrono::nanoseconds(version_.changed_ns);
-  const auto tick =
-      version_.changed_ns % 1'000'000'000 == 0 ? kCoarseTimestampTick : kTimestampTick;
-  if (std::chrono::abs(age) < tick) std::this_thread::sleep_for(tick - age);
+  formats::AwaitNextTick(version_.changed_ns);
   formats::AwaitWrite(file_.number());
 
   absl::StatusOr<formats::StoredArray> array = ParseHeader();

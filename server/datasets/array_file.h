@@ -9,9 +9,9 @@
 
 #include "absl/status/statusor.h"
 #include "formats/stored_array.h"
-#include "server/datasets/data_dir.h"
 #include "server/datasets/slicing.h"
-#include "server/datasets/write_epoch.h"
+#include "stores/beneath.h"
+#include "stores/write_epoch.h"
 
 namespace gpureduce::server {
 
@@ -22,7 +22,7 @@ struct FileVersion {
   int64_t bytes = 0;
   int64_t modified_ns = 0;
   int64_t changed_ns = 0;
-  WriteEpoch epoch;
+  stores::WriteEpoch epoch;
 
   friend bool operator==(const FileVersion&, const FileVersion&) = default;
 };
@@ -58,7 +58,7 @@ class ArrayFile {
   absl::StatusOr<formats::StoredArray> ParseHeader() const;
   absl::StatusOr<std::string> ReadStart(int64_t bytes) const;
 
-  Descriptor file_;
+  stores::Descriptor file_;
   FileVersion version_;
   bool has_writer_ = false;
   std::string name_;

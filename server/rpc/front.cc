@@ -45,7 +45,9 @@ using RawService = Rpc::WithGenericMethod_Reduce<Rpc::WithRawCallbackMethod_Redu
 
 using Datasets = v1::DatasetService;
 using RawDatasets = Datasets::WithRawCallbackMethod_Put<Datasets::WithGenericMethod_Get<
-    Datasets::WithGenericMethod_List<Datasets::WithGenericMethod_Delete<Datasets::Service>>>>;
+    Datasets::WithGenericMethod_List<Datasets::WithGenericMethod_Delete<
+        Datasets::WithGenericMethod_ListFiles<Datasets::WithGenericMethod_GetGroup<
+            Datasets::WithGenericMethod_Fetch<Datasets::Service>>>>>>>;
 
 using Totals = v1::AccumulatorService;
 using RawTotals =

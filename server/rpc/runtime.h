@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -22,6 +23,7 @@
 #include "server/datasets/upload.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/callers.h"
+#include "stores/object_tree.h"
 
 namespace gpureduce::server {
 
@@ -44,6 +46,8 @@ struct DatasetOptions {
   // Each is the flag of the same name, or empty.
   std::string data_dir;
   std::string advertise_address;
+  // From --s3: what lies under each NAME.
+  std::map<std::string, std::shared_ptr<const stores::ObjectTree>> buckets;
 };
 
 // Its members are thread-safe. It outlives every call.

@@ -19,17 +19,18 @@ MAY_INCLUDE = {
     "kernels/core": "kernels/api kernels/exact kernels/plan kernels/state",
     "kernels/library": "kernels/api kernels/plan kernels/cpu kernels/cuda kernels/core",
     "formats": "kernels/api",
+    "stores": "kernels/api formats",
     "server/logging": "",
     "server/metrics": "",
     "server/batching": "kernels/api kernels/plan kernels/core",
     "server/accumulators": "kernels/api kernels/state kernels/core server/batching",
-    "server/datasets": "kernels/api kernels/plan kernels/core formats server/batching",
+    "server/datasets": "kernels/api kernels/plan kernels/core formats stores server/batching",
     "server/rpc": "kernels/api kernels/exact kernels/state kernels/plan kernels/cpu kernels/core "
-    "server/logging server/metrics server/batching server/accumulators server/datasets",
+    "stores server/logging server/metrics server/batching server/accumulators server/datasets",
     "server": "kernels/api kernels/core kernels/library server/logging "
     "server/accumulators server/rpc",
     "client/cpp": "kernels/api kernels/exact kernels/state",
-    "client/cli/readers": "kernels/api kernels/exact kernels/state formats",
+    "client/cli/readers": "kernels/api kernels/exact kernels/state formats stores",
     "client/cli": "kernels/api kernels/exact kernels/state formats client/cpp client/cli/readers",
 }
 

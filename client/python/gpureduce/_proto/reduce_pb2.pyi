@@ -109,7 +109,7 @@ class Part(_message.Message):
     def __init__(self, offset: _Optional[_Iterable[int]] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Index(_message.Message):
-    __slots__ = ("position", "range", "ellipsis")
+    __slots__ = ("position", "range", "ellipsis", "positions")
     class Range(_message.Message):
         __slots__ = ("start", "stop", "step")
         START_FIELD_NUMBER: _ClassVar[int]
@@ -122,13 +122,20 @@ class Index(_message.Message):
     class Ellipsis(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...
+    class Positions(_message.Message):
+        __slots__ = ("positions",)
+        POSITIONS_FIELD_NUMBER: _ClassVar[int]
+        positions: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, positions: _Optional[_Iterable[int]] = ...) -> None: ...
     POSITION_FIELD_NUMBER: _ClassVar[int]
     RANGE_FIELD_NUMBER: _ClassVar[int]
     ELLIPSIS_FIELD_NUMBER: _ClassVar[int]
+    POSITIONS_FIELD_NUMBER: _ClassVar[int]
     position: int
     range: Index.Range
     ellipsis: Index.Ellipsis
-    def __init__(self, position: _Optional[int] = ..., range: _Optional[_Union[Index.Range, _Mapping]] = ..., ellipsis: _Optional[_Union[Index.Ellipsis, _Mapping]] = ...) -> None: ...
+    positions: Index.Positions
+    def __init__(self, position: _Optional[int] = ..., range: _Optional[_Union[Index.Range, _Mapping]] = ..., ellipsis: _Optional[_Union[Index.Ellipsis, _Mapping]] = ..., positions: _Optional[_Union[Index.Positions, _Mapping]] = ...) -> None: ...
 
 class DatasetSlice(_message.Message):
     __slots__ = ("name", "slice", "instance_id", "signature", "reshape")

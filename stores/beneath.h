@@ -1,14 +1,14 @@
-// The directory that file datasets come from, and the only way to open them.
+// Opens files inside a directory, and never outside it.
 
-#ifndef SERVER_DATASETS_DATA_DIR_H_
-#define SERVER_DATASETS_DATA_DIR_H_
+#ifndef STORES_BENEATH_H_
+#define STORES_BENEATH_H_
 
 #include <unistd.h>
 
 #include <string>
 #include <utility>
 
-namespace gpureduce::server {
+namespace gpureduce::stores {
 
 // Owns a file descriptor, or none if it is negative.
 class Descriptor {
@@ -35,6 +35,6 @@ class Descriptor {
 // file, so that nobody learns what exists outside.
 Descriptor OpenBeneath(const std::string& directory, const std::string& path);
 
-}  // namespace gpureduce::server
+}  // namespace gpureduce::stores
 
-#endif  // SERVER_DATASETS_DATA_DIR_H_
+#endif  // STORES_BENEATH_H_

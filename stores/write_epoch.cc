@@ -1,4 +1,4 @@
-#include "server/datasets/write_epoch.h"
+#include "stores/write_epoch.h"
 
 #include <sys/inotify.h>
 
@@ -10,7 +10,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
 
-namespace gpureduce::server {
+namespace gpureduce::stores {
 namespace {
 
 // An epoch is the number of a one-shot inotify watch. Asking to watch a file again gives the same
@@ -60,4 +60,4 @@ WriteEpoch CurrentWriteEpoch(int file) {
   return watches->Add(file);
 }
 
-}  // namespace gpureduce::server
+}  // namespace gpureduce::stores

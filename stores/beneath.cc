@@ -1,4 +1,4 @@
-#include "server/datasets/data_dir.h"
+#include "stores/beneath.h"
 
 #include <fcntl.h>
 
@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <system_error>
 
-namespace gpureduce::server {
+namespace gpureduce::stores {
 namespace {
 
 namespace fs = std::filesystem;
@@ -41,4 +41,4 @@ Descriptor OpenBeneath(const std::string& directory, const std::string& path) {
   return at;
 }
 
-}  // namespace gpureduce::server
+}  // namespace gpureduce::stores

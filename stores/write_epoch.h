@@ -1,15 +1,15 @@
-#ifndef SERVER_DATASETS_WRITE_EPOCH_H_
-#define SERVER_DATASETS_WRITE_EPOCH_H_
+#ifndef STORES_WRITE_EPOCH_H_
+#define STORES_WRITE_EPOCH_H_
 
 #include <memory>
 
-namespace gpureduce::server {
+namespace gpureduce::stores {
 
 // Equal to those given earlier for the same file, until a write(2) to it ends or a writer closes or
 // unmaps it. Always null where the file cannot be watched. Thread-safe.
 using WriteEpoch = std::shared_ptr<const int>;
 WriteEpoch CurrentWriteEpoch(int file);
 
-}  // namespace gpureduce::server
+}  // namespace gpureduce::stores
 
-#endif  // SERVER_DATASETS_WRITE_EPOCH_H_
+#endif  // STORES_WRITE_EPOCH_H_

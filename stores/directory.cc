@@ -1,0 +1,188 @@
+#include "stores/directory.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <set>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "formats/stored_array.h"
+#include "formats/writers.h"
+#include "kernels/api/status.h"
+#include "stores/beneath.h"
+#include "stores/write_epoch.h"
+
+namespace gpureduce::stores {
+namespace {
+
+// Not a status by errno's meaning, since a refusal by the disk must not look like one by the
+// server.
+absl::Status DiskError(std::string_view path) {
+  return absl::FailedPreconditionError(absl::StrCat("cannot read the file ", formats::Quoted(path),
+                                                    ": ", std::generic_category().message(errno)));
+}
+
+int64_t Nanoseconds(const timespec& time) {
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+}
+
+// What a version starts with.
+std::string Identity(const struct stat& facts) {
+  return absl::StrCat(facts.st_dev, " ", facts.st_ino, " ", facts.st_size, " ",
+                      Nanoseconds(facts.st_mtim), " ", Nanoseconds(facts.st_ctim), " ");
+}
+
+bool StaysInside(std::string_view path) {
+  if (path.empty() || path.front() == '/' || path.find('\0') != std::string::npos) return false;
+  for (const std::string_view part : absl::StrSplit(path, '/')) {
+    if (part == "..") return false;
+  }
+  return true;
+}
+
+// Looks at paths under one root, with a single system call for each if it passes no link.
+class Inspector {
+ public:
+  explicit Inspector(const std::string& root)
+      : root_(root), at_(open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {}
+
+  absl::StatusOr<std::optional<struct stat>> Inspect(const std::string& path) {
+    if (!at_.valid()) return DiskError(path);
+    if (!StaysInside(path)) return std::nullopt;
+    for (size_t slash = path.find('/'); slash != std::string::npos;
+         slash = path.find('/', slash + 1)) {
+      std::string folder = path.substr(0, slash);
+      if (folders_.contains(folder)) continue;
+      GPUREDUCE_ASSIGN_OR_RETURN(const std::optional<struct stat> facts, InspectLast(folder));
+      if (!facts || !S_ISDIR(facts->st_mode)) return std::nullopt;
+      folders_.insert(std::move(folder));
+    }
+    return InspectLast(path);
+  }
+
+ private:
+  // The folders on the way are known to be inside.
+  absl::StatusOr<std::optional<struct stat>> InspectLast(const std::string& path) const {
+    struct stat facts{};
+    if (fstatat(at_.number(), path.c_str(), &facts, AT_SYMLINK_NOFOLLOW) != 0) {
+      if (errno == ENOENT || errno == ENAMETOOLONG) return std::nullopt;
+      return DiskError(path);
+    }
+    if (!S_ISLNK(facts.st_mode)) return facts;
+    const Descriptor file = OpenBeneath(root_, path);
+    if (file.valid() && fstat(file.number(), &facts) == 0) return facts;
+    if (errno != ENOENT) return DiskError(path);
+    return absl::NotFoundError(absl::StrCat(
+        formats::Quoted(path), " is a link that leads nowhere, or outside the data directory"));
+  }
+
+  const std::string& root_;
+  const Descriptor at_;
+  std::set<std::string> folders_;
+};
+
+class Directory final : public ObjectTree {
+ public:
+  explicit Directory(std::string root) : root_(std::move(root)) {}
+
+  absl::StatusOr<std::optional<Object>> Find(const std::string& path) const override {
+    GPUREDUCE_ASSIGN_OR_RETURN(std::vector<std::optional<Object>> found, FindAll({&path, 1}));
+    std::optional<Object>& object = found[0];
+    if (!object) return std::nullopt;
+    // A write through a memory map may leave the times as they are.
+    const Descriptor file = OpenBeneath(root_, path);
+    if (!file.valid()) return errno == ENOENT ? ChangedError(path) : DiskError(path);
+    GPUREDUCE_RETURN_IF_ERROR(CheckNoWriter(file, path));
+    const WriteEpoch epoch = CurrentWriteEpoch(file.number());
+    if (epoch) absl::StrAppend(&object->version, *epoch);
+    object->watch = epoch;
+    return std::move(object);
+  }
+
+  absl::StatusOr<std::vector<std::optional<Object>>> FindAll(
+      std::span<const std::string> paths) const override {
+    Inspector inspector(root_);
+    std::vector<std::optional<Object>> objects(paths.size());
+    for (size_t i = 0; i < paths.size(); ++i) {
+      GPUREDUCE_ASSIGN_OR_RETURN(const auto facts, inspector.Inspect(paths[i]));
+      if (facts && S_ISREG(facts->st_mode))
+        objects[i] = {paths[i], facts->st_size, Identity(*facts)};
+    }
+    return objects;
+  }
+
+  absl::Status Read(const Object& object, int64_t offset, std::span<std::byte> to) const override {
+    const Descriptor file = OpenBeneath(root_, object.path);
+    if (!file.valid()) return errno == ENOENT ? ChangedError(object.path) : DiskError(object.path);
+    GPUREDUCE_ASSIGN_OR_RETURN(const int64_t changed_ns, CheckSame(file, object));
+    formats::AwaitNextTick(changed_ns);
+    while (!to.empty()) {
+      const ssize_t got = pread(file.number(), to.data(), to.size(), offset);
+      if (got == 0) return ChangedError(object.path);
+      if (got < 0 && errno == EINTR) continue;
+      if (got < 0) return DiskError(object.path);
+      offset += got;
+      to = to.subspan(got);
+    }
+    GPUREDUCE_RETURN_IF_ERROR(CheckNoWriter(file, object.path));
+    return CheckSame(file, object).status();
+  }
+
+  absl::StatusOr<std::vector<FolderEntry>> List(const std::string& folder) const override {
+    std::vector<FolderEntry> entries;
+    const Descriptor at = OpenBeneath(root_, folder.empty() ? "." : folder);
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(
+        at.valid() ? opendir(absl::StrCat("/proc/self/fd/", at.number()).c_str()) : nullptr,
+        closedir);
+    if (!stream && errno != ENOENT && errno != ENOTDIR) return DiskError(folder);
+    if (!stream) return entries;
+    Inspector inspector(root_);
+    while (true) {
+      errno = 0;
+      const dirent* entry = readdir(stream.get());
+      if (entry == nullptr && errno != 0) return DiskError(folder);
+      if (entry == nullptr) return entries;
+      const std::string name = entry->d_name;
+      if (name == "." || name == "..") continue;
+      bool is_folder = entry->d_type == DT_DIR;
+      if (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) {
+        // A broken link is listed as a file, so that a join fails on it and does not skip it.
+        const auto facts =
+            inspector.Inspect(folder.empty() ? name : absl::StrCat(folder, "/", name));
+        is_folder = facts.ok() && *facts && S_ISDIR((*facts)->st_mode);
+      }
+      entries.push_back({name, is_folder});
+    }
+  }
+
+ private:
+  static absl::Status CheckNoWriter(const Descriptor& file, const std::string& path) {
+    if (!formats::HasWriter(file.number())) return absl::OkStatus();
+    return absl::UnavailableError(
+        absl::StrCat("the file ", formats::Quoted(path), " is open for writing"));
+  }
+
+  // Returns the time of its last change.
+  static absl::StatusOr<int64_t> CheckSame(const Descriptor& file, const Object& object) {
+    struct stat facts{};
+    if (fstat(file.number(), &facts) != 0) return DiskError(object.path);
+    if (!object.version.starts_with(Identity(facts))) return ChangedError(object.path);
+    return Nanoseconds(facts.st_ctim);
+  }
+
+  const std::string root_;
+};
+
+}  // namespace
+
+std::shared_ptr<const ObjectTree> DirectoryTree(std::string root) {
+  return std::make_shared<Directory>(std::move(root));
+}
+
+}  // namespace gpureduce::stores
