@@ -52,6 +52,7 @@ def test_a_spread_state_has_the_same_bytes(gpu, one_stream, cube, place):
     assert gpu.partial(cube, NAMES, **place) == one_stream.partial(cube, NAMES, **place)
 
 
+@pytest.mark.every_way
 def test_a_fortran_array_keeps_its_values_and_indices(gpu, cube):
     assert_same(gpu.stats(cube.T, ["sum", "std"]), gpu.stats(cube, ["sum", "std"]))
     assert gpu.argmax(cube.T) == cube.T.argmax()
@@ -63,6 +64,7 @@ def test_every_replica_gets_a_share(server, gpu, cube):
         assert other.metric("input_bytes_total") == cube.nbytes / 2
 
 
+@pytest.mark.every_way
 def test_offsets_results_and_states_may_exceed_a_message(gpu):
     x = np.arange(600_000)
     offsets = np.arange(len(x) + 1)
@@ -88,6 +90,7 @@ def test_a_4_gib_memory_map_streams_in_little_heap(gpu, tmp_path):
     assert peak < 64 << 20
 
 
+@pytest.mark.every_way
 def test_threads_share_a_client(gpu):
     def work(index):
         x = np.full(index * 10_000 + 1, index)

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from gpureduce._proto import reduce_pb2 as gpureduce_dot_v1_dot_reduce__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1agpureduce/v1/dataset.proto\x12\x0cgpureduce.v1\x1a\x19gpureduce/v1/reduce.proto\"\x90\x02\n\x07\x44\x61taset\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05\x64type\x18\x02 \x01(\x0e\x32\x13.gpureduce.v1.DType\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0c\n\x04\x66ile\x18\x04 \x01(\x08\x12\x13\n\x0bttl_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07\x61\x64\x64ress\x18\x06 \x01(\t\x12\x13\n\x0binstance_id\x18\x07 \x01(\t\x12\x11\n\tsignature\x18\x08 \x01(\t\x12\x0c\n\x04\x64ims\x18\t \x03(\t\x12&\n\x05\x61ttrs\x18\n \x03(\x0b\x32\x17.gpureduce.v1.Attribute\x12$\n\x07missing\x18\x0b \x01(\x0b\x32\x13.gpureduce.v1.Array\x12\x0c\n\x04text\x18\x0c \x01(\x08\"j\n\tAttribute\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12&\n\x07numbers\x18\x03 \x01(\x0b\x32\x13.gpureduce.v1.ArrayH\x00\x12\x0e\n\x04json\x18\x04 \x01(\tH\x00\x42\x07\n\x05value\"\xa2\x01\n\tPutHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x13.gpureduce.v1.Array\x12\x13\n\x0bttl_seconds\x18\x03 \x01(\x01\x12\x11\n\tupload_id\x18\x04 \x01(\t\x12\x13\n\x0brange_begin\x18\x05 \x01(\x03\x12\x11\n\trange_end\x18\x06 \x01(\x03\x12\x13\n\x0binstance_id\x18\x07 \x01(\t\"D\n\nPutRequest\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.gpureduce.v1.PutHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"G\n\x0bPutResponse\x12&\n\x07\x64\x61taset\x18\x01 \x01(\x0b\x32\x15.gpureduce.v1.Dataset\x12\x10\n\x08\x63omplete\x18\x02 \x01(\x08\"/\n\nGetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0binstance_id\x18\x02 \x01(\t\"\r\n\x0bListRequest\"f\n\x0cListResponse\x12\'\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x15.gpureduce.v1.Dataset\x12-\n\x0eof_newer_types\x18\x02 \x03(\x0b\x32\x15.gpureduce.v1.Dataset\"2\n\rDeleteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0binstance_id\x18\x02 \x01(\t\"\x10\n\x0e\x44\x65leteResponse\"6\n\x10ListFilesRequest\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x11ListFilesResponse\x12\'\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x15.gpureduce.v1.Dataset\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1f\n\x0fGetGroupRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xbd\x01\n\x05Group\x12/\n\tvariables\x18\x01 \x03(\x0b\x32\x1c.gpureduce.v1.Group.Variable\x12&\n\x05\x61ttrs\x18\x02 \x03(\x0b\x32\x17.gpureduce.v1.Attribute\x1a[\n\x08Variable\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x07\x64\x61taset\x18\x02 \x01(\x0b\x32\x15.gpureduce.v1.DatasetH\x00\x12\x0f\n\x05\x65rror\x18\x03 \x01(\tH\x00\x42\x06\n\x04kind\"J\n\x0c\x46\x65tchRequest\x12+\n\x07\x64\x61taset\x18\x01 \x01(\x0b\x32\x1a.gpureduce.v1.DatasetSlice\x12\r\n\x05\x66irst\x18\x02 \x01(\x03\"S\n\rFetchResponse\x12\"\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x13.gpureduce.v1.Array\x12\r\n\x05texts\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\x06\x32\xda\x03\n\x0e\x44\x61tasetService\x12<\n\x03Put\x12\x18.gpureduce.v1.PutRequest\x1a\x19.gpureduce.v1.PutResponse(\x01\x12\x36\n\x03Get\x12\x18.gpureduce.v1.GetRequest\x1a\x15.gpureduce.v1.Dataset\x12=\n\x04List\x12\x19.gpureduce.v1.ListRequest\x1a\x1a.gpureduce.v1.ListResponse\x12\x43\n\x06\x44\x65lete\x12\x1b.gpureduce.v1.DeleteRequest\x1a\x1c.gpureduce.v1.DeleteResponse\x12L\n\tListFiles\x12\x1e.gpureduce.v1.ListFilesRequest\x1a\x1f.gpureduce.v1.ListFilesResponse\x12>\n\x08GetGroup\x12\x1d.gpureduce.v1.GetGroupRequest\x1a\x13.gpureduce.v1.Group\x12@\n\x05\x46\x65tch\x12\x1a.gpureduce.v1.FetchRequest\x1a\x1b.gpureduce.v1.FetchResponseB;\n\x0fio.gpureduce.v1B\x0c\x44\x61tasetProtoP\x01Z\x18gpureduce/v1;gpureducev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1agpureduce/v1/dataset.proto\x12\x0cgpureduce.v1\x1a\x19gpureduce/v1/reduce.proto\"\x90\x02\n\x07\x44\x61taset\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05\x64type\x18\x02 \x01(\x0e\x32\x13.gpureduce.v1.DType\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0c\n\x04\x66ile\x18\x04 \x01(\x08\x12\x13\n\x0bttl_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07\x61\x64\x64ress\x18\x06 \x01(\t\x12\x13\n\x0binstance_id\x18\x07 \x01(\t\x12\x11\n\tsignature\x18\x08 \x01(\t\x12\x0c\n\x04\x64ims\x18\t \x03(\t\x12&\n\x05\x61ttrs\x18\n \x03(\x0b\x32\x17.gpureduce.v1.Attribute\x12$\n\x07missing\x18\x0b \x01(\x0b\x32\x13.gpureduce.v1.Array\x12\x0c\n\x04text\x18\x0c \x01(\x08\"j\n\tAttribute\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12&\n\x07numbers\x18\x03 \x01(\x0b\x32\x13.gpureduce.v1.ArrayH\x00\x12\x0e\n\x04json\x18\x04 \x01(\tH\x00\x42\x07\n\x05value\"\xa2\x01\n\tPutHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x13.gpureduce.v1.Array\x12\x13\n\x0bttl_seconds\x18\x03 \x01(\x01\x12\x11\n\tupload_id\x18\x04 \x01(\t\x12\x13\n\x0brange_begin\x18\x05 \x01(\x03\x12\x11\n\trange_end\x18\x06 \x01(\x03\x12\x13\n\x0binstance_id\x18\x07 \x01(\t\"o\n\nPutRequest\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.gpureduce.v1.PutHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12)\n\x06shared\x18\x03 \x01(\x0b\x32\x19.gpureduce.v1.SharedBytes\"G\n\x0bPutResponse\x12&\n\x07\x64\x61taset\x18\x01 \x01(\x0b\x32\x15.gpureduce.v1.Dataset\x12\x10\n\x08\x63omplete\x18\x02 \x01(\x08\"/\n\nGetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0binstance_id\x18\x02 \x01(\t\"\r\n\x0bListRequest\"f\n\x0cListResponse\x12\'\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x15.gpureduce.v1.Dataset\x12-\n\x0eof_newer_types\x18\x02 \x03(\x0b\x32\x15.gpureduce.v1.Dataset\"2\n\rDeleteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0binstance_id\x18\x02 \x01(\t\"\x10\n\x0e\x44\x65leteResponse\"6\n\x10ListFilesRequest\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x11ListFilesResponse\x12\'\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x15.gpureduce.v1.Dataset\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1f\n\x0fGetGroupRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xbd\x01\n\x05Group\x12/\n\tvariables\x18\x01 \x03(\x0b\x32\x1c.gpureduce.v1.Group.Variable\x12&\n\x05\x61ttrs\x18\x02 \x03(\x0b\x32\x17.gpureduce.v1.Attribute\x1a[\n\x08Variable\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x07\x64\x61taset\x18\x02 \x01(\x0b\x32\x15.gpureduce.v1.DatasetH\x00\x12\x0f\n\x05\x65rror\x18\x03 \x01(\tH\x00\x42\x06\n\x04kind\"J\n\x0c\x46\x65tchRequest\x12+\n\x07\x64\x61taset\x18\x01 \x01(\x0b\x32\x1a.gpureduce.v1.DatasetSlice\x12\r\n\x05\x66irst\x18\x02 \x01(\x03\"S\n\rFetchResponse\x12\"\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x13.gpureduce.v1.Array\x12\r\n\x05texts\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\x06\x32\xda\x03\n\x0e\x44\x61tasetService\x12<\n\x03Put\x12\x18.gpureduce.v1.PutRequest\x1a\x19.gpureduce.v1.PutResponse(\x01\x12\x36\n\x03Get\x12\x18.gpureduce.v1.GetRequest\x1a\x15.gpureduce.v1.Dataset\x12=\n\x04List\x12\x19.gpureduce.v1.ListRequest\x1a\x1a.gpureduce.v1.ListResponse\x12\x43\n\x06\x44\x65lete\x12\x1b.gpureduce.v1.DeleteRequest\x1a\x1c.gpureduce.v1.DeleteResponse\x12L\n\tListFiles\x12\x1e.gpureduce.v1.ListFilesRequest\x1a\x1f.gpureduce.v1.ListFilesResponse\x12>\n\x08GetGroup\x12\x1d.gpureduce.v1.GetGroupRequest\x1a\x13.gpureduce.v1.Group\x12@\n\x05\x46\x65tch\x12\x1a.gpureduce.v1.FetchRequest\x1a\x1b.gpureduce.v1.FetchResponseB;\n\x0fio.gpureduce.v1B\x0c\x44\x61tasetProtoP\x01Z\x18gpureduce/v1;gpureducev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -30,33 +30,33 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_PUTHEADER']._serialized_start=455
   _globals['_PUTHEADER']._serialized_end=617
   _globals['_PUTREQUEST']._serialized_start=619
-  _globals['_PUTREQUEST']._serialized_end=687
-  _globals['_PUTRESPONSE']._serialized_start=689
-  _globals['_PUTRESPONSE']._serialized_end=760
-  _globals['_GETREQUEST']._serialized_start=762
-  _globals['_GETREQUEST']._serialized_end=809
-  _globals['_LISTREQUEST']._serialized_start=811
-  _globals['_LISTREQUEST']._serialized_end=824
-  _globals['_LISTRESPONSE']._serialized_start=826
-  _globals['_LISTRESPONSE']._serialized_end=928
-  _globals['_DELETEREQUEST']._serialized_start=930
-  _globals['_DELETEREQUEST']._serialized_end=980
-  _globals['_DELETERESPONSE']._serialized_start=982
-  _globals['_DELETERESPONSE']._serialized_end=998
-  _globals['_LISTFILESREQUEST']._serialized_start=1000
-  _globals['_LISTFILESREQUEST']._serialized_end=1054
-  _globals['_LISTFILESRESPONSE']._serialized_start=1056
-  _globals['_LISTFILESRESPONSE']._serialized_end=1141
-  _globals['_GETGROUPREQUEST']._serialized_start=1143
-  _globals['_GETGROUPREQUEST']._serialized_end=1174
-  _globals['_GROUP']._serialized_start=1177
-  _globals['_GROUP']._serialized_end=1366
-  _globals['_GROUP_VARIABLE']._serialized_start=1275
-  _globals['_GROUP_VARIABLE']._serialized_end=1366
-  _globals['_FETCHREQUEST']._serialized_start=1368
-  _globals['_FETCHREQUEST']._serialized_end=1442
-  _globals['_FETCHRESPONSE']._serialized_start=1444
-  _globals['_FETCHRESPONSE']._serialized_end=1527
-  _globals['_DATASETSERVICE']._serialized_start=1530
-  _globals['_DATASETSERVICE']._serialized_end=2004
+  _globals['_PUTREQUEST']._serialized_end=730
+  _globals['_PUTRESPONSE']._serialized_start=732
+  _globals['_PUTRESPONSE']._serialized_end=803
+  _globals['_GETREQUEST']._serialized_start=805
+  _globals['_GETREQUEST']._serialized_end=852
+  _globals['_LISTREQUEST']._serialized_start=854
+  _globals['_LISTREQUEST']._serialized_end=867
+  _globals['_LISTRESPONSE']._serialized_start=869
+  _globals['_LISTRESPONSE']._serialized_end=971
+  _globals['_DELETEREQUEST']._serialized_start=973
+  _globals['_DELETEREQUEST']._serialized_end=1023
+  _globals['_DELETERESPONSE']._serialized_start=1025
+  _globals['_DELETERESPONSE']._serialized_end=1041
+  _globals['_LISTFILESREQUEST']._serialized_start=1043
+  _globals['_LISTFILESREQUEST']._serialized_end=1097
+  _globals['_LISTFILESRESPONSE']._serialized_start=1099
+  _globals['_LISTFILESRESPONSE']._serialized_end=1184
+  _globals['_GETGROUPREQUEST']._serialized_start=1186
+  _globals['_GETGROUPREQUEST']._serialized_end=1217
+  _globals['_GROUP']._serialized_start=1220
+  _globals['_GROUP']._serialized_end=1409
+  _globals['_GROUP_VARIABLE']._serialized_start=1318
+  _globals['_GROUP_VARIABLE']._serialized_end=1409
+  _globals['_FETCHREQUEST']._serialized_start=1411
+  _globals['_FETCHREQUEST']._serialized_end=1485
+  _globals['_FETCHRESPONSE']._serialized_start=1487
+  _globals['_FETCHRESPONSE']._serialized_end=1570
+  _globals['_DATASETSERVICE']._serialized_start=1573
+  _globals['_DATASETSERVICE']._serialized_end=2047
 # @@protoc_insertion_point(module_scope)

@@ -65,12 +65,14 @@ class PutHeader(_message.Message):
     def __init__(self, name: _Optional[str] = ..., array: _Optional[_Union[_reduce_pb2.Array, _Mapping]] = ..., ttl_seconds: _Optional[float] = ..., upload_id: _Optional[str] = ..., range_begin: _Optional[int] = ..., range_end: _Optional[int] = ..., instance_id: _Optional[str] = ...) -> None: ...
 
 class PutRequest(_message.Message):
-    __slots__ = ("header", "chunk")
+    __slots__ = ("header", "chunk", "shared")
     HEADER_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
     header: PutHeader
     chunk: bytes
-    def __init__(self, header: _Optional[_Union[PutHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+    shared: _reduce_pb2.SharedBytes
+    def __init__(self, header: _Optional[_Union[PutHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ..., shared: _Optional[_Union[_reduce_pb2.SharedBytes, _Mapping]] = ...) -> None: ...
 
 class PutResponse(_message.Message):
     __slots__ = ("dataset", "complete")

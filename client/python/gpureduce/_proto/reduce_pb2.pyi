@@ -225,13 +225,25 @@ class ReduceRequest(_message.Message):
     other: Operand
     def __init__(self, array: _Optional[_Union[Array, _Mapping]] = ..., statistics: _Optional[_Iterable[_Union[Statistic, str]]] = ..., axis: _Optional[_Iterable[int]] = ..., keepdims: bool = ..., skipna: bool = ..., ddof: _Optional[int] = ..., result_dtype: _Optional[_Union[DType, str]] = ..., segment_size: _Optional[int] = ..., offsets: _Optional[_Iterable[int]] = ..., by_axis: _Optional[int] = ..., return_state: bool = ..., part: _Optional[_Union[Part, _Mapping]] = ..., dataset: _Optional[_Union[DatasetSlice, _Mapping]] = ..., groups: _Optional[_Union[Operand, _Mapping]] = ..., num_groups: _Optional[int] = ..., weights: _Optional[_Union[Operand, _Mapping]] = ..., missing: _Optional[_Union[Array, _Mapping]] = ..., valid_range: _Optional[_Union[Array, _Mapping]] = ..., histogram: _Optional[_Union[Histogram, _Mapping]] = ..., quantiles: _Optional[_Iterable[float]] = ..., where: _Optional[_Union[Operand, _Mapping]] = ..., absolute: bool = ..., minus: _Optional[_Union[Operand, _Mapping]] = ..., other: _Optional[_Union[Operand, _Mapping]] = ...) -> None: ...
 
+class SharedBytes(_message.Message):
+    __slots__ = ("offset", "size")
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    offset: int
+    size: int
+    def __init__(self, offset: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
+
 class Result(_message.Message):
-    __slots__ = ("statistic", "array")
+    __slots__ = ("statistic", "array", "repeats", "shared")
     STATISTIC_FIELD_NUMBER: _ClassVar[int]
     ARRAY_FIELD_NUMBER: _ClassVar[int]
+    REPEATS_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
     statistic: Statistic
     array: Array
-    def __init__(self, statistic: _Optional[_Union[Statistic, str]] = ..., array: _Optional[_Union[Array, _Mapping]] = ...) -> None: ...
+    repeats: int
+    shared: SharedBytes
+    def __init__(self, statistic: _Optional[_Union[Statistic, str]] = ..., array: _Optional[_Union[Array, _Mapping]] = ..., repeats: _Optional[int] = ..., shared: _Optional[_Union[SharedBytes, _Mapping]] = ...) -> None: ...
 
 class ReduceResponse(_message.Message):
     __slots__ = ("results", "state")
@@ -254,7 +266,7 @@ class JobEnd(_message.Message):
     def __init__(self) -> None: ...
 
 class Frame(_message.Message):
-    __slots__ = ("header", "chunk", "end", "offsets", "groups", "weights", "where", "minus", "other")
+    __slots__ = ("header", "chunk", "end", "offsets", "groups", "weights", "where", "minus", "other", "shared")
     HEADER_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
@@ -264,6 +276,7 @@ class Frame(_message.Message):
     WHERE_FIELD_NUMBER: _ClassVar[int]
     MINUS_FIELD_NUMBER: _ClassVar[int]
     OTHER_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
     header: JobHeader
     chunk: bytes
     end: JobEnd
@@ -273,7 +286,8 @@ class Frame(_message.Message):
     where: bytes
     minus: bytes
     other: bytes
-    def __init__(self, header: _Optional[_Union[JobHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[JobEnd, _Mapping]] = ..., offsets: _Optional[bytes] = ..., groups: _Optional[bytes] = ..., weights: _Optional[bytes] = ..., where: _Optional[bytes] = ..., minus: _Optional[bytes] = ..., other: _Optional[bytes] = ...) -> None: ...
+    shared: SharedBytes
+    def __init__(self, header: _Optional[_Union[JobHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[JobEnd, _Mapping]] = ..., offsets: _Optional[bytes] = ..., groups: _Optional[bytes] = ..., weights: _Optional[bytes] = ..., where: _Optional[bytes] = ..., minus: _Optional[bytes] = ..., other: _Optional[bytes] = ..., shared: _Optional[_Union[SharedBytes, _Mapping]] = ...) -> None: ...
 
 class ReduceStreamRequest(_message.Message):
     __slots__ = ("frames",)
