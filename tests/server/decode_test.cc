@@ -55,7 +55,7 @@ std::string RandomMessage(std::mt19937& random) {
     std::string bytes(random() % (1 << random() % 11), '\0');
     for (char& byte : bytes) byte = static_cast<char>(random());
     v1::Frame& frame = *request.add_frames();
-    Fill(frame, 1 + random() % v1::Frame::descriptor()->field_count(), bytes);
+    Fill(frame, 1 + random() % v1::Frame::descriptor()->oneof_decl(0)->field_count(), bytes);
   }
   return request.SerializeAsString();
 }
