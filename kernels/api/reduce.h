@@ -10,6 +10,9 @@
 #include "absl/status/statusor.h"
 #include "kernels/api/engine.h"
 
+// cudaStream_t points to one.
+struct CUstream_st;  // NOLINT(readability-identifier-naming)
+
 namespace gpureduce {
 
 // Reduces an array of known shape that lies in the engine's memory. Work that writes the array
@@ -26,8 +29,13 @@ absl::StatusOr<Answer> ReduceBytes(Engine& engine, Reduction reduction,
                                    std::span<std::byte> staging, ByteSource source);
 
 // Reduces a C-order array in the memory of CUDA device `device`, after all work queued on that
-// device. It is thread-safe, and keeps one engine for each device until the process ends.
+// device. Up to 8 threads' calls run at once on a device, and leave their current devices as they
+// were. The working memory goes back to the driver within seconds of the last call.
 absl::StatusOr<Answer> ReduceDeviceArray(Reduction reduction, const void* values, int device = 0);
+// The same for any view, after the work queued on `stream`, which is of that device. Its kernels
+// run on that stream, and it synchronises no other.
+absl::StatusOr<Answer> ReduceDeviceArray(Reduction reduction, View view, CUstream_st* stream,
+                                         int device = 0);
 
 }  // namespace gpureduce
 

@@ -25,9 +25,16 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Executor>
 }
 
 // Jobs and scratch memory must outlast the batches that use them.
-Engine::~Engine() {
-  while (pipeline_->Poll().value_or(UINT64_MAX) < pipeline_->building() - 1) {
-  }
+Engine::~Engine() { pipeline_->Rest(); }
+
+void Engine::Rest() {
+  pipeline_->Rest();
+  executor_->Rest();
+}
+
+absl::Status Engine::Wake() {
+  GPUREDUCE_RETURN_IF_ERROR(executor_->Wake());
+  return pipeline_->Wake();
 }
 
 void Engine::SetLimits(const EngineOptions& options, bool first_pass) {

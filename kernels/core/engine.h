@@ -50,6 +50,11 @@ class Engine {
   // Runs a work by itself, in turns of `allowance`, until it is done and complete.
   absl::Status Run(Work work, int64_t allowance = INT64_MAX);
 
+  // For the driving thread. Rest waits for the batches in flight, and gives back the memory that
+  // they work in, some 270 MiB on a GPU. Submit then needs a Wake first, which may be an overload.
+  void Rest();
+  absl::Status Wake();
+
  private:
   Engine(std::unique_ptr<Executor> executor, std::unique_ptr<TaskPipeline> pipeline);
 

@@ -16,20 +16,31 @@ absl::StatusOr<std::unique_ptr<TaskPipeline>> TaskPipeline::Create(Executor& exe
   GPUREDUCE_ASSIGN_OR_RETURN(const std::span<std::byte> outboxes,
                              executor.AllocateStaging(executor.Depth() * kOutboxBytes));
   pipeline->outboxes_ = outboxes.data();
-  GPUREDUCE_ASSIGN_OR_RETURN(pipeline->scratch_, executor.Allocate(kScratchWords * sizeof(Word)));
-  if (executor.Blocks(Family()) != 0) {
-    GPUREDUCE_ASSIGN_OR_RETURN(pipeline->partials_,
-                               executor.Allocate(kPartialWords * sizeof(Word)));
-  }
+  GPUREDUCE_RETURN_IF_ERROR(pipeline->Wake());
+  return pipeline;
+}
 
-  GPUREDUCE_RETURN_IF_ERROR(pipeline->Reserve(Family(), {}));
-  Task& clear = pipeline->Add(Phase::kClear);
+void TaskPipeline::Rest() {
+  while (Poll().value_or(UINT64_MAX) < started_) {
+  }
+  scratch_.reset();
+  partials_.reset();
+}
+
+absl::Status TaskPipeline::Wake() {
+  if (scratch_ != nullptr) return status_;
+  if (executor_.Blocks(Family()) != 0) {
+    GPUREDUCE_ASSIGN_OR_RETURN(partials_, executor_.Allocate(kPartialWords * sizeof(Word)));
+  }
+  GPUREDUCE_ASSIGN_OR_RETURN(scratch_, executor_.Allocate(kScratchWords * sizeof(Word)));
+
+  GPUREDUCE_RETURN_IF_ERROR(Reserve(Family(), {}));
+  Task& clear = Add(Phase::kClear);
   clear.format.words = 2;
   clear.outputs = kScratchWords / clear.format.words;
-  clear.records = reinterpret_cast<Word*>(pipeline->scratch_.get());
-  clear.tiles = TilesFor(kScratchWords, executor.Blocks(Family()));
-  GPUREDUCE_RETURN_IF_ERROR(pipeline->Flush());
-  return pipeline;
+  clear.records = reinterpret_cast<Word*>(scratch_.get());
+  clear.tiles = TilesFor(kScratchWords, executor_.Blocks(Family()));
+  return Flush();
 }
 
 absl::Status TaskPipeline::Reserve(Family family, const Needs& needs) {

@@ -69,6 +69,10 @@ class TaskPipeline {
   // Delivers the pieces of complete batches, and returns the last such batch.
   absl::StatusOr<uint64_t> Poll();
 
+  // See Engine::Rest. Waking one that is awake does nothing.
+  void Rest();
+  absl::Status Wake();
+
  private:
   struct Piece {
     uint64_t batch;

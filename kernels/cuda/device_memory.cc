@@ -14,7 +14,8 @@ namespace {
 
 // Long enough for a client's next query to reuse what its last one released.
 constexpr std::chrono::seconds kKeepFor{1};
-// Small jobs come and go within this much, without a call to the driver.
+// Small jobs come and go within this much, without a call to the driver. An engine that rests
+// uses nothing, and keeps nothing.
 constexpr uint64_t kKeptBytes = 64 << 20;
 
 }  // namespace
@@ -87,11 +88,12 @@ void DeviceMemory::GiveBack() {
   cudaStreamSynchronize(stream_);
   uint64_t used = 0;
   cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrUsedMemCurrent, &used);
-  cudaMemPoolTrimTo(pool_, used + kKeptBytes);
+  cudaMemPoolTrimTo(pool_, used == 0 ? 0 : used + kKeptBytes);
 }
 
 void DeviceMemory::GiveBackInTime() {
   if (cudaSetDevice(device_) != cudaSuccess) return;
+  StayOutOfCaptures();
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [this] { return has_spare_ || stopping_; });

@@ -35,38 +35,28 @@ class CudaExecutor final : public Executor, Ring::Device {
   ~CudaExecutor() override {
     if (!ring_ || lost_) return;
     ring_->Close();
-    cudaStreamSynchronize(gpu_->kernel_stream());
+    gpu_->AwaitKernels().IgnoreError();
   }
 
   absl::Status SetUp(const EngineOptions& options) {
     if (gpu_->properties().cooperativeLaunch == 0) {
       return absl::UnavailableError(absl::StrCat(info_.device, " has no cooperative launch"));
     }
-    size_t spill_bytes = 0;
     for (int index = 0; index < kNumFamilies; ++index) {
       GPUREDUCE_RETURN_IF_ERROR(
           CudaStatus(Load(index), absl::StrCat("loading a kernel for ", info_.device)));
-      spill_bytes = std::max(spill_bytes, sizeof(Word) * SpillWords(Family::Of(index)) *
-                                              blocks_[index] * kTileThreads);
+      spill_bytes_ = std::max(spill_bytes_, sizeof(Word) * SpillWords(Family::Of(index)) *
+                                                blocks_[index] * kTileThreads);
     }
-    GPUREDUCE_ASSIGN_OR_RETURN(batch_, gpu_->Allocate(sizeof(GridBatch)));
-    GPUREDUCE_ASSIGN_OR_RETURN(spill_records_, gpu_->Allocate(spill_bytes));
-    GPUREDUCE_RETURN_IF_ERROR(
-        CudaStatus(cudaMemsetAsync(spill_records_.get(), 0, spill_bytes, gpu_->kernel_stream()),
-                   "clearing records"));
-    GPUREDUCE_RETURN_IF_ERROR(CudaStatus(
-        cudaMemsetAsync(batch_.get(), 0, sizeof(GridBatch), gpu_->kernel_stream()), "clearing"));
     GPUREDUCE_ASSIGN_OR_RETURN(const std::span<std::byte> pinned,
                                gpu_->AllocatePinned(sizeof(RingMemory)));
     arguments_ = {
         .ring = new (pinned.data()) RingMemory,
-        .grid_batch = reinterpret_cast<GridBatch*>(batch_.get()),
-        .spill_records = reinterpret_cast<Word*>(spill_records_.get()),
         .idle_ns = static_cast<uint64_t>(std::chrono::nanoseconds(options.kernel_idle).count()),
         .jitter_ns = static_cast<uint64_t>(std::chrono::nanoseconds(options.ring_jitter).count())};
     ring_.emplace(*arguments_.ring, static_cast<Ring::Device&>(*this), options.kernel_mode,
                   options.stall_timeout);
-    return absl::OkStatus();
+    return Wake();
   }
 
   const EngineInfo& info() const override { return info_; }
@@ -103,7 +93,38 @@ class CudaExecutor final : public Executor, Ring::Device {
     return complete;
   }
 
+  absl::Status UseStream(void* stream) override {
+    return gpu_->Borrow(static_cast<cudaStream_t>(stream));
+  }
+
+  void Rest() override {
+    if (lost_ || spill_records_ == nullptr) return;
+    StayOutOfCaptures();
+    if (!gpu_->AwaitKernels().ok()) return;
+    batch_.reset();
+    spill_records_.reset();
+  }
+
+  absl::Status Wake() override {
+    if (batch_ != nullptr) return absl::OkStatus();
+    if (spill_records_ == nullptr) {
+      GPUREDUCE_ASSIGN_OR_RETURN(spill_records_, AllocateZeros(spill_bytes_));
+    }
+    GPUREDUCE_ASSIGN_OR_RETURN(batch_, AllocateZeros(sizeof(GridBatch)));
+    arguments_.grid_batch = reinterpret_cast<GridBatch*>(batch_.get());
+    arguments_.spill_records = reinterpret_cast<Word*>(spill_records_.get());
+    return absl::OkStatus();
+  }
+
  private:
+  absl::StatusOr<std::shared_ptr<std::byte>> AllocateZeros(size_t bytes) {
+    GPUREDUCE_ASSIGN_OR_RETURN(std::shared_ptr<std::byte> memory, gpu_->Allocate(bytes));
+    GPUREDUCE_RETURN_IF_ERROR(
+        CudaStatus(cudaMemsetAsync(memory.get(), 0, bytes, gpu_->kernel_stream()), "clearing"));
+    GPUREDUCE_RETURN_IF_ERROR(gpu_->NoteKernel());
+    return memory;
+  }
+
   // Sizes a family's launches for this device.
   cudaError_t Load(int index) {
     const cudaDeviceProp& device = gpu_->properties();
@@ -139,10 +160,12 @@ class CudaExecutor final : public Executor, Ring::Device {
     GPUREDUCE_RETURN_IF_ERROR(gpu_->Select());
     arguments_.launch = launch;
     void* parameters[] = {&arguments_};
-    return CudaStatus(cudaLaunchCooperativeKernel(
-                          ResidentKernel(launch.family), blocks_[launch.family], kTileThreads,
-                          parameters, shared_bytes_[launch.family], gpu_->kernel_stream()),
-                      "launching the kernel");
+    GPUREDUCE_RETURN_IF_ERROR(
+        CudaStatus(cudaLaunchCooperativeKernel(ResidentKernel(launch.family),
+                                               blocks_[launch.family], kTileThreads, parameters,
+                                               shared_bytes_[launch.family], gpu_->kernel_stream()),
+                   "launching the kernel"));
+    return gpu_->NoteKernel();
   }
 
   absl::Status Check() override {
@@ -161,6 +184,8 @@ class CudaExecutor final : public Executor, Ring::Device {
   std::array<int, kNumFamilies> blocks_{};
   std::array<size_t, kNumFamilies> shared_bytes_{};
   int64_t least_shared_bytes_ = INT64_MAX;
+  size_t spill_bytes_ = 0;
+  // Null while it rests.
   std::shared_ptr<std::byte> batch_;
   std::shared_ptr<std::byte> spill_records_;
   ResidentArguments arguments_{};

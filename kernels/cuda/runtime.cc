@@ -6,6 +6,20 @@
 #include "kernels/api/status.h"
 
 namespace gpureduce {
+namespace {
+
+// The runtime has no calls for contexts. It is null without a driver.
+template <typename Argument>
+auto DriverFunction(const char* name) {
+  void* function = nullptr;
+  if (cudaGetDriverEntryPointByVersion(name, &function, CUDART_VERSION, cudaEnableDefault) !=
+      cudaSuccess) {
+    cudaGetLastError();
+  }
+  return reinterpret_cast<int (*)(Argument)>(function);
+}
+
+}  // namespace
 
 absl::Status CudaStatus(cudaError_t error, std::string_view doing) {
   if (error == cudaSuccess) return absl::OkStatus();
@@ -16,7 +30,7 @@ absl::Status CudaStatus(cudaError_t error, std::string_view doing) {
                                             : absl::UnavailableError(message);
 }
 
-absl::Status AwaitDeviceArray(int device, const void* values) {
+absl::Status CheckDeviceArray(int device, const void* values) {
   GPUREDUCE_RETURN_IF_ERROR(CudaStatus(cudaSetDevice(device), "selecting the device"));
   cudaPointerAttributes attributes{};
   GPUREDUCE_RETURN_IF_ERROR(
@@ -27,7 +41,39 @@ absl::Status AwaitDeviceArray(int device, const void* values) {
     return absl::InvalidArgumentError(
         absl::StrCat("values is not in the memory of device ", device));
   }
+  return absl::OkStatus();
+}
+
+absl::Status AwaitDevice(int device) {
+  GPUREDUCE_RETURN_IF_ERROR(CudaStatus(cudaSetDevice(device), "selecting the device"));
   return CudaStatus(cudaDeviceSynchronize(), "waiting for the array");
+}
+
+int CurrentDevice() {
+  int device = 0;
+  return CudaStatus(cudaGetDevice(&device), "asking for the device").ok() ? device : 0;
+}
+
+int DeviceCount() {
+  int count = 0;
+  return CudaStatus(cudaGetDeviceCount(&count), "counting the devices").ok() ? count : 0;
+}
+
+void StayOutOfCaptures() {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  cudaThreadExchangeStreamCaptureMode(&mode);
+}
+
+KeptContext::KeptContext(bool needed) {
+  if (!needed) return;
+  static const auto get = DriverFunction<void**>("cuCtxGetCurrent");
+  if (get != nullptr) get(&context_.emplace());
+}
+
+KeptContext::~KeptContext() {
+  if (!context_) return;
+  static const auto set = DriverFunction<void*>("cuCtxSetCurrent");
+  if (set != nullptr) set(*context_);
 }
 
 absl::StatusOr<std::shared_ptr<Gpu>> Gpu::Open(int device, bool may_pool) {
@@ -36,7 +82,9 @@ absl::StatusOr<std::shared_ptr<Gpu>> Gpu::Open(int device, bool may_pool) {
                                        absl::StrCat("looking for device ", device)));
   GPUREDUCE_RETURN_IF_ERROR(gpu->Select());
   GPUREDUCE_RETURN_IF_ERROR(CudaStatus(
-      cudaStreamCreateWithFlags(&gpu->kernel_stream_, cudaStreamNonBlocking), "creating a stream"));
+      cudaStreamCreateWithFlags(&gpu->own_stream_, cudaStreamNonBlocking), "creating a stream"));
+  GPUREDUCE_RETURN_IF_ERROR(CudaStatus(
+      cudaEventCreateWithFlags(&gpu->last_kernel_, cudaEventDisableTiming), "creating an event"));
   GPUREDUCE_ASSIGN_OR_RETURN(
       gpu->memory_,
       DeviceMemory::Create(device, may_pool && gpu->properties_.memoryPoolsSupported != 0));
@@ -44,14 +92,42 @@ absl::StatusOr<std::shared_ptr<Gpu>> Gpu::Open(int device, bool may_pool) {
 }
 
 Gpu::~Gpu() {
-  if (abandoned_ || kernel_stream_ == nullptr || !Select().ok()) return;
-  cudaStreamSynchronize(kernel_stream_);
-  cudaStreamDestroy(kernel_stream_);
+  if (abandoned_ || own_stream_ == nullptr || !AwaitKernels().ok()) return;
+  cudaStreamDestroy(own_stream_);
+  if (last_kernel_ != nullptr) cudaEventDestroy(last_kernel_);
   for (void* memory : pinned_) cudaFreeHost(memory);
 }
 
 absl::Status Gpu::Select() const {
   return CudaStatus(cudaSetDevice(device_), "selecting the device");
+}
+
+absl::Status Gpu::Borrow(cudaStream_t stream) {
+  GPUREDUCE_RETURN_IF_ERROR(Select());
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  GPUREDUCE_RETURN_IF_ERROR(
+      CudaStatus(cudaStreamIsCapturing(stream, &capture), "looking at the stream"));
+  if (capture != cudaStreamCaptureStatusNone) {
+    return absl::FailedPreconditionError(
+        "the stream is being captured, but a reduction waits for its kernels, so no CUDA graph "
+        "can hold one");
+  }
+  // A kernel still uses its working memory for a moment after its batch is complete.
+  GPUREDUCE_RETURN_IF_ERROR(AwaitKernels());
+  borrowed_ = stream;
+  return absl::OkStatus();
+}
+
+absl::Status Gpu::NoteKernel() {
+  if (!borrowed_) return absl::OkStatus();
+  return CudaStatus(cudaEventRecord(last_kernel_, *borrowed_), "recording an event");
+}
+
+absl::Status Gpu::AwaitKernels() const {
+  GPUREDUCE_RETURN_IF_ERROR(Select());
+  return CudaStatus(
+      borrowed_ ? cudaEventSynchronize(last_kernel_) : cudaStreamSynchronize(own_stream_),
+      "running the kernel");
 }
 
 absl::StatusOr<std::span<std::byte>> Gpu::AllocatePinned(size_t bytes) {
@@ -83,10 +159,11 @@ absl::Status Gpu::Read(const std::byte* from, std::span<std::byte> to) {
 
 absl::Status Gpu::Copy(const void* from, void* to, size_t bytes) const {
   GPUREDUCE_RETURN_IF_ERROR(Select());
-  // The calling thread's own stream, so that no allocation queues behind a long copy.
-  GPUREDUCE_RETURN_IF_ERROR(CudaStatus(
-      cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), "copying"));
-  return CudaStatus(cudaStreamSynchronize(cudaStreamPerThread), "copying");
+  // Otherwise the calling thread's own stream, so that no allocation queues behind a long copy.
+  cudaStream_t stream = borrowed_.value_or(cudaStreamPerThread);
+  GPUREDUCE_RETURN_IF_ERROR(
+      CudaStatus(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copying"));
+  return CudaStatus(cudaStreamSynchronize(stream), "copying");
 }
 
 absl::StatusOr<int64_t> Gpu::FreeBytes() const {

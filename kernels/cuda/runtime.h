@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -22,8 +23,29 @@ namespace gpureduce {
 // Lack of memory is an overload. Any other error is Unavailable.
 absl::Status CudaStatus(cudaError_t error, std::string_view doing);
 
-// Waits for all work on a device, and checks that it can read `values`.
-absl::Status AwaitDeviceArray(int device, const void* values);
+// InvalidArgument unless a device can read `values`, or that is null.
+absl::Status CheckDeviceArray(int device, const void* values);
+// Waits for all work on a device.
+absl::Status AwaitDevice(int device);
+// The calling thread's device. It is 0 if the thread has chosen none, or there is none.
+int CurrentDevice();
+int DeviceCount();
+// For a thread of ours. Otherwise its calls would spoil a CUDA graph that the process is capturing.
+void StayOutOfCaptures();
+
+// Gives the calling thread back its CUDA context, and so its device, at the end of a scope.
+// cudaSetDevice would make a context, of hundreds of megabytes, on device 0 if it had none.
+class KeptContext {
+ public:
+  // Unless it is `needed`, it does not even load the driver.
+  explicit KeptContext(bool needed = true);
+  KeptContext(const KeptContext&) = delete;
+  KeptContext& operator=(const KeptContext&) = delete;
+  ~KeptContext();
+
+ private:
+  std::optional<void*> context_;
+};
 
 // One GPU's streams and memory. It is thread-safe. Memory from Allocate keeps it alive.
 class Gpu : public std::enable_shared_from_this<Gpu> {
@@ -35,7 +57,13 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   ~Gpu();
 
   const cudaDeviceProp& properties() const { return properties_; }
-  cudaStream_t kernel_stream() const { return kernel_stream_; }
+  cudaStream_t kernel_stream() const { return borrowed_.value_or(own_stream_); }
+
+  // From now on kernels and copies go to the caller's stream. No other method may be in use.
+  absl::Status Borrow(cudaStream_t stream);
+  // Follows each launch, so that AwaitKernels needs no borrowed stream, which may be gone by then.
+  absl::Status NoteKernel();
+  absl::Status AwaitKernels() const;
 
   // Makes it the calling thread's device.
   absl::Status Select() const;
@@ -59,7 +87,9 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
 
   const int device_;
   cudaDeviceProp properties_{};
-  cudaStream_t kernel_stream_ = nullptr;
+  cudaStream_t own_stream_ = nullptr;
+  std::optional<cudaStream_t> borrowed_;
+  cudaEvent_t last_kernel_ = nullptr;
   std::unique_ptr<DeviceMemory> memory_;
   std::atomic<bool> abandoned_ = false;
 

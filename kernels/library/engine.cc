@@ -14,6 +14,7 @@
 #include "kernels/core/scan.h"
 #include "kernels/core/stream.h"
 #include "kernels/library/backend.h"
+#include "kernels/library/engine_pool.h"
 #include "kernels/plan/invalid.h"
 
 namespace gpureduce {
@@ -93,7 +94,7 @@ class FedJob final : public Job {
 
 class FedEngine final : public Engine {
  public:
-  FedEngine(std::unique_ptr<core::Engine> engine, std::string fallback_reason)
+  FedEngine(std::shared_ptr<core::Engine> engine, std::string fallback_reason)
       : engine_(std::move(engine)), executor_(engine_->executor()), info_(executor_.info()) {
     info_.fallback_reason = std::move(fallback_reason);
   }
@@ -211,7 +212,7 @@ class FedEngine final : public Engine {
     return job;
   }
 
-  std::unique_ptr<core::Engine> engine_;
+  std::shared_ptr<core::Engine> engine_;
   Executor& executor_;
   EngineInfo info_;
   // Only within a call. They are members so that their memory is reused.
@@ -222,6 +223,10 @@ class FedEngine final : public Engine {
 };
 
 }  // namespace
+
+std::unique_ptr<Engine> Adapt(std::shared_ptr<core::Engine> engine) {
+  return std::make_unique<FedEngine>(std::move(engine), "");
+}
 
 absl::StatusOr<std::unique_ptr<Engine>> CreateEngine(ChosenExecutor chosen,
                                                      const EngineOptions& options,

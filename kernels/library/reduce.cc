@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "kernels/api/status.h"
 #include "kernels/cuda/runtime.h"
+#include "kernels/library/engine_pool.h"
 
 namespace gpureduce {
 namespace {
@@ -83,19 +82,17 @@ absl::StatusOr<Answer> ReduceBytes(Engine& engine, Reduction reduction,
 }
 
 absl::StatusOr<Answer> ReduceDeviceArray(Reduction reduction, const void* values, int device) {
-  // Never destroyed: the CUDA runtime may be gone by the time that statics are.
-  static auto& mutex = *new std::mutex;
-  static auto& engines = *new std::map<int, std::unique_ptr<Engine>>;
-  const std::lock_guard lock(mutex);
-  std::unique_ptr<Engine>& engine = engines[device];
-  if (engine == nullptr) {
-    // A resident kernel would hold up the caller's own kernels.
-    GPUREDUCE_ASSIGN_OR_RETURN(engine, Engine::Create({.backend = Backend::kCuda,
-                                                       .device = device,
-                                                       .kernel_mode = KernelMode::kLaunch}));
-  }
-  GPUREDUCE_RETURN_IF_ERROR(AwaitDeviceArray(device, values));
-  return Reduce(*engine, std::move(reduction), {values});
+  const KeptContext kept;
+  GPUREDUCE_RETURN_IF_ERROR(AwaitDevice(device));
+  return ReduceDeviceArray(std::move(reduction), View{values}, cudaStreamPerThread, device);
+}
+
+absl::StatusOr<Answer> ReduceDeviceArray(Reduction reduction, View view, CUstream_st* stream,
+                                         int device) {
+  const KeptContext kept;
+  GPUREDUCE_RETURN_IF_ERROR(CheckDeviceArray(device, view.data));
+  GPUREDUCE_ASSIGN_OR_RETURN(std::shared_ptr<core::Engine> engine, BorrowEngine(device, stream));
+  return Reduce(*Adapt(std::move(engine)), std::move(reduction), std::move(view));
 }
 
 }  // namespace gpureduce

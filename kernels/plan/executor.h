@@ -67,6 +67,13 @@ class Executor {
   virtual absl::Status Run(Family family, const BatchTasks& tasks) = 0;
   // The number of the last complete batch. It never blocks.
   virtual absl::StatusOr<uint64_t> Poll() = 0;
+
+  // These three are for when no other method is in use. With KernelMode::kLaunch, batches and
+  // copies from now on follow the work of a CUDA stream, which need outlast only those.
+  virtual absl::Status UseStream(void* /*stream*/) { return absl::OkStatus(); }
+  // See Engine::Rest. Waking one that is awake does nothing.
+  virtual void Rest() {}
+  virtual absl::Status Wake() { return absl::OkStatus(); }
 };
 
 }  // namespace gpureduce

@@ -188,6 +188,23 @@ TEST_P(CudaConformance, ReducesADeviceArrayAfterTheWorkThatWritesIt) {
   }
 }
 
+TEST_P(CudaConformance, ReducesAViewAfterTheWorkOfItsStream) {
+  constexpr int64_t kBytes = 16 << 20;
+  EngineMemory memory(rig(), std::string(kBytes, 0));
+  for (int fill = 1; fill <= 4; ++fill) {
+    cudaStream_t stream = nullptr;
+    ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    const auto pause = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(20)); };
+    ASSERT_EQ(cudaLaunchHostFunc(stream, pause, nullptr), cudaSuccess);
+    ASSERT_EQ(cudaMemsetAsync(memory.data(), fill, kBytes, stream), cudaSuccess);
+    const auto answer = ReduceDeviceArray({DType::kInt8, {kBytes / 2}, {Statistic::kSum}},
+                                          {memory.data(), {2}}, stream);
+    ASSERT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+    ASSERT_TRUE(answer.ok()) << answer.status();
+    EXPECT_EQ(answer->columns[0].At<int64_t>(), fill * kBytes / 2);
+  }
+}
+
 // Runs a case with its values and its offsets in the engine's memory.
 absl::StatusOr<Answer> WithResidentOffsets(Engine& engine, Case test_case) {
   std::vector<std::shared_ptr<std::byte>> memory;
