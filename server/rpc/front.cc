@@ -22,6 +22,7 @@
 #include "server/rpc/credentials.h"
 #include "server/rpc/parse.h"
 #include "server/rpc/reactors.h"
+#include "server/rpc/server_info.h"
 #include "server/rpc/transport.h"
 
 namespace gpureduce::server {
@@ -129,23 +130,7 @@ class ReduceService final : public CallStarter<RawService> {
       reactor->Finish({grpc::StatusCode::INVALID_ARGUMENT, std::string(status.message())});
       return reactor;
     }
-    const EngineOptions& engine = runtime_.engine_options;
-    info->set_version(GPUREDUCE_VERSION);
-    info->set_backend(BackendName(runtime_.engine.executor()));
-    info->set_device(runtime_.engine.executor().info().device);
-    if (runtime_.engine.executor().info().backend == Backend::kCuda) {
-      info->set_kernel_mode(engine.kernel_mode == KernelMode::kLaunch ? "launch" : "persistent");
-    }
-    v1::Limits& limits = *info->mutable_limits();
-    limits.set_max_message_bytes(runtime_.limits.max_message_bytes);
-    limits.set_max_streams(runtime_.limits.max_streams);
-    limits.set_max_jobs_per_stream(runtime_.limits.max_jobs_per_stream);
-    limits.set_max_outputs(engine.max_outputs);
-    limits.set_max_state_bytes(engine.max_state_bytes);
-    limits.set_max_queue_bytes(runtime_.limits.max_queue_bytes);
-    limits.set_max_dataset_bytes(runtime_.limits.max_dataset_bytes);
-    info->set_address(runtime_.dataset_options.advertise_address);
-    info->set_instance_id(runtime_.instance_id);
+    *info = ServerInfo(runtime_);
     reactor->Finish(grpc::Status::OK);
     return reactor;
   }

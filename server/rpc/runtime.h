@@ -90,8 +90,9 @@ struct Runtime {
   // not.
   Workers lookup_workers;
   Batcher batcher;
-  // Null if they are off. It is set before the first call.
-  std::unique_ptr<Accumulators> accumulators;
+  // Null if they are off. It is set before the first call. A unique_ptr would make a program
+  // without them link the databases' libraries.
+  std::shared_ptr<Accumulators> accumulators;
 };
 
 // "cuda" or "cpu".
