@@ -27,6 +27,7 @@ add_subdirectory(formats)
 add_subdirectory(stores)
 add_subdirectory(server)
 add_subdirectory(client)
+add_subdirectory(local)
 include(cmake/install.cmake)
 
 if(GPUREDUCE_BUILD_TESTS)

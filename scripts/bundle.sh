@@ -11,7 +11,7 @@ mkdir -p "$stage/gpureduce" "$(dirname "$1")"
 "$root/scripts/collect-programs.sh" "$stage/gpureduce" "$build_dir"/bin/*
 # The tests read their fixtures, and the Python tests and benchmarks their sources, from here.
 (cd "$root" && tar -c --exclude=__pycache__ --exclude='*.cc' --exclude='*.cu' --exclude='*.h' \
-  --exclude=CMakeLists.txt client tests bench examples proto docs README.md pyproject.toml run scripts) |
+  --exclude=CMakeLists.txt client local tests bench examples proto docs README.md pyproject.toml run scripts) |
   tar -x -C "$stage/gpureduce"
 tar -C "$stage" -c gpureduce | xz -T0 -2 >"$1"
 echo "$1: $(du -h "$1" | cut -f 1)"

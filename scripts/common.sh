@@ -20,9 +20,14 @@ source "$root/scripts/environments.sh"
 in_bundle() { [[ ! -f $root/environment.yml ]]; }
 
 activate() {
-  export PYTHONPATH=$root/client/python${PYTHONPATH:+:$PYTHONPATH}
+  export PYTHONPATH=$root/client/python:$build_dir/python${PYTHONPATH:+:$PYTHONPATH}
   if in_bundle; then
     export PATH=$root/bin:$PATH
+    # It is made here from the programs' libraries, so that a bundle carries those only once.
+    local library=$root/bin/gpureduce-engine.so package=$build_dir/python/gpureduce_engine
+    if [[ $library -nt $package/__init__.py ]]; then
+      python3 "$root/local/package.py" "$library" "$package"
+    fi
     return
   fi
   export CONDA_PREFIX=$env_dir

@@ -1,11 +1,11 @@
 # ./run test-gpu [SECTION...]: the tests that need a GPU, from a checkout or from a bundle.
 # Sections run side by side, at most $GPUREDUCE_TEST_JOBS at once, and one that fails stops no other.
 
-plain=(conformance device server cases chaos)
+plain=(conformance device server cases local chaos)
 sanitized=(memcheck racecheck-sums racecheck-merges racecheck-groups racecheck-first
   racecheck-terms)
 # These measure the whole card's free memory, so nothing runs beside them.
-alone=(device chaos)
+alone=(device local chaos)
 
 # Launches must block, or memcheck takes a resident kernel's use of later memory for a bad access.
 # The limit on launches bounds the tool's own memory.
@@ -28,6 +28,7 @@ run_section() {
     device) "$(command -v device_test)" --gtest_brief=1 ;;
     server | chaos) on_gpu "tests/$1" ;;
     cases) on_gpu tests/client/test_cases.py ;;
+    local) on_gpu tests/python/test_local.py tests/python/test_local_cuda.py ;;
     memcheck) sanitize memcheck '*/cuda_launch:-*Large*:*LosesNoBatch*:*AroundEachBoundary*' ;;
     # racecheck takes seconds for each small test, so it gets selections.
     racecheck-sums)
@@ -80,7 +81,8 @@ if in_bundle; then
   activate
 else
   set_up
-  build conformance_test device_test gpureduce gpureduce-server gpureduce-faulty-server
+  build conformance_test device_test gpureduce gpureduce-server gpureduce-faulty-server \
+    gpureduce-engine
 fi
 cd "$root"
 export GPUREDUCE_REQUIRE_GPU=1

@@ -46,6 +46,7 @@ SERVICE = {
 }
 SCRIPTS: dict[str, dict[str, tuple[float, float]]] = {
     "jobs.py": {"jobs_mean": (1.5, 2.5), "jobs_worst": (0.5, 1.0), "groups_many_f64": (0.5, 1.0)},
+    "in_process.py": {"jobs_local": (1.3, 2.5), "local_call": (0.3, 0.8)},
     "sweep.py": {"sweep_p05": (0.25, 0.6)},
     "small_arrays.py": {"small_arrays": (35, 200)},
     "accumulators.py": {"accumulator_adds": (1, 5)},
@@ -76,7 +77,7 @@ def measure(pattern: str) -> Iterator[Row]:
     yield from run("gpureduce-bench-service", "--backend", "cuda", "--filter", pattern)
     for script, cases in SCRIPTS.items():
         if any(re.search(pattern, case) for case in cases):
-            rows = run(sys.executable, HERE / script)
+            rows = run(ROOT / "run", "exec", sys.executable, HERE / script)
             yield from (row for row in rows if "error" in row or re.search(pattern, row["case"]))
 
 

@@ -8,6 +8,7 @@ WAYS = {
     "tcp": lambda request: gpureduce.connect(
         request.getfixturevalue("server").address, timeout=120
     ),
+    "local": lambda _: gpureduce.local(),
 }
 
 

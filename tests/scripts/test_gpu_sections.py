@@ -42,11 +42,12 @@ def test_sections_run_side_by_side_and_go_on_after_one_fails(bundle):
         "tests/server/test_a.py", "import pytest\ndef test(): pytest.skip('there is no GPU')"
     )
     bundle.write("tests/client/test_cases.py", MEETS_THEN_SKIPS)
-    bundle.write("tests/chaos/test_a.py", "def test(): pass")
+    for name in ("chaos/test_a", "python/test_local", "python/test_local_cuda"):
+        bundle.write(f"tests/{name}.py", "def test(): pass")
     done = bundle.shell("mkfifo meeting; ./run test-gpu", GPUREDUCE_TEST_JOBS="4")
     assert done.returncode == 1 and "==> conformance\nrequired: 1\n" in done.stdout
-    assert list(verdicts(done))[-2:] == ["device", "chaos"]
-    passed = dict.fromkeys(["device", "cases", "chaos"], "passed")
+    assert list(verdicts(done))[-3:] == ["device", "local", "chaos"]
+    passed = dict.fromkeys(["device", "cases", "local", "chaos"], "passed")
     assert verdicts(done) == passed | {"conformance": "FAILED", "server": "FAILED"}
 
 

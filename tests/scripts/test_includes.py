@@ -29,6 +29,8 @@ MAY_INCLUDE = {
     "stores server/logging server/metrics server/batching server/accumulators server/datasets",
     "server": "kernels/api kernels/core kernels/library server/logging "
     "server/accumulators server/rpc",
+    "local": "kernels/api kernels/plan kernels/cuda kernels/core kernels/library server/logging "
+    "server/datasets server/rpc",
     "client/cpp": "kernels/api kernels/exact kernels/state",
     "client/cli/readers": "kernels/api kernels/exact kernels/state formats stores",
     "client/cli": "kernels/api kernels/exact kernels/state formats client/cpp client/cli/readers",

@@ -12,8 +12,10 @@ from gpureduce._accumulator import Accumulator
 from gpureduce._client import Client, connect
 from gpureduce._dataset import Dataset
 from gpureduce._errors import Error, InvalidArgumentError
+from gpureduce._local import local
 from gpureduce._state import State
 from gpureduce._tables import Table
+from gpureduce._version import __version__
 
 __all__ = [
     "Accumulator",
@@ -23,7 +25,9 @@ __all__ = [
     "InvalidArgumentError",
     "State",
     "Table",
+    "__version__",
     "connect",
+    "local",
 ]
 
 if TYPE_CHECKING:

@@ -91,10 +91,7 @@ class Connection:
 
     def open(self) -> None:
         """Makes the channel, in place of any earlier one."""
-        if self._credentials is None:
-            channel = grpc.insecure_channel(self.address, self._options)
-        else:
-            channel = grpc.secure_channel(self.address, self._credentials, self._options)
+        channel = self._new_channel()
         self.channel, self.opened = channel, time.monotonic()
 
         def unary(name: str) -> Method:
@@ -118,3 +115,8 @@ class Connection:
         self.list_ids = unary("AccumulatorService/ListIds")
         self.list_accumulators = unary("AccumulatorService/ListAccumulators")
         self.drop_accumulator = unary("AccumulatorService/Drop")
+
+    def _new_channel(self) -> Any:
+        if self._credentials is None:
+            return grpc.insecure_channel(self.address, self._options)
+        return grpc.secure_channel(self.address, self._credentials, self._options)

@@ -1,7 +1,7 @@
 """Turns whatever the caller has into NumPy arrays of the same values, or says why it cannot."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +46,7 @@ def blocks(x: Any, skipna: bool, name: str, types: OwnTypes) -> tuple[list[Array
     return arrays, labels
 
 
-def joined(arrays: list[Array]) -> Array:
+def joined(arrays: Sequence[Array]) -> Array:
     if len(arrays) == 1:
         return arrays[0]
     join: Any = np.ma.concatenate if any(map(np.ma.is_masked, arrays)) else np.concatenate

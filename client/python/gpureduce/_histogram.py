@@ -55,11 +55,12 @@ def _finite_extremes(
 
 
 def _extremes(call: Call, question: Question, x: Source | Dataset) -> tuple[Number, Number] | None:
-    results = _spread.array_results(call, question, x)
-    used = np.asarray(results["count"]) > 0
+    found = _spread.array_results(call, question, x)
+    results = {name: Source.of(each, False).array() for name, each in found.items()}
+    used = results["count"] > 0
     if not used.any():
         return None
-    low, high = (np.asarray(results[name])[used] for name in ("min", "max"))
+    low, high = (results[name][used] for name in ("min", "max"))
     kind = float if _wire.is_float(x.dtype) else int
     return kind(low.min()), kind(high.max())
 

@@ -2,13 +2,14 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gpureduce import _convert, _labels
+from gpureduce import _convert, _labels, _tensors
 from gpureduce._dataset import Dataset
 from gpureduce._errors import Error, invalid
 from gpureduce._labels import Labels
@@ -33,9 +34,10 @@ class Source:
 
     dtype: np.dtype[Any]  # As it is sent.
     shape: tuple[int, ...]
-    blocks: list[Array]
+    blocks: Sequence[Array]
     labels: Labels | None = None
     own_types: OwnTypes = field(default_factory=dict)
+    tensor: Any = None  # The caller's own array, if DLPack can lend that
 
     @classmethod
     def of(cls, x: Any, skipna: bool, name: str = INPUT) -> "Source":
@@ -45,7 +47,12 @@ class Source:
         if type(x) is np.ndarray and x.dtype in DTYPE_CODES:
             return cls(x.dtype, x.shape, [np.atleast_1d(x)])
         types: OwnTypes = {}
+        kind = _tensors.kind_of(x)
+        tensor = None if kind is None or kind.device(x) is None else x
         try:
+            if kind and tensor is not None and not kind.numpy_can_view(x):
+                dtype, shape = kind.form(x)
+                return cls(dtype, shape, _Fetched(kind, x, name), tensor=x)
             x = _convert.loaded(x)
             blocks, labels = _convert.blocks(x, skipna, name, types)
         except Error:
@@ -59,7 +66,7 @@ class Source:
             for own, where in types.items()
             if own != dtype and np.dtype(own.type) in DTYPE_CODES
         }
-        return cls(dtype, shape, list(map(np.atleast_1d, blocks)), labels, types)
+        return cls(dtype, shape, list(map(np.atleast_1d, blocks)), labels, types, tensor)
 
     @classmethod
     def of_lazy(cls, array: Any, labels: Labels | None, name: str = INPUT) -> "Source":
@@ -81,13 +88,16 @@ class Source:
 
     @property
     def has_gaps(self) -> bool:
-        return any(type(each) is not np.ndarray and np.ma.is_masked(each) for each in self.blocks)
+        blocks = self.blocks if self.tensor is None else ()
+        return any(type(each) is not np.ndarray and np.ma.is_masked(each) for each in blocks)
 
     def gaps(self) -> Array:
         return _convert.joined(list(map(np.ma.getmaskarray, self.blocks)))
 
     def unmasked(self) -> "Source":
         """With whatever lies in the gaps, which something else must now leave out."""
+        if self.tensor is not None:
+            return self
         return replace(self, blocks=list(map(np.asarray, self.blocks)))
 
     def chunks(self, begin: int = 0, end: int | None = None) -> Iterator[memoryview]:
@@ -114,6 +124,26 @@ class Source:
         if len(self.shape) < 2 or not self.blocks[0].flags.f_contiguous:
             return self
         return Source(self.dtype, self.shape[::-1], [self.blocks[0].T])
+
+
+class _Fetched(Sequence[Array]):
+    """The one block of a tensor, which is copied to the host only if something reads it there."""
+
+    def __init__(self, kind: _tensors.Kind, tensor: Any, name: str) -> None:
+        self._kind, self._tensor, self._name = kind, tensor, name
+
+    @cached_property
+    def _blocks(self) -> Sequence[Array]:
+        try:
+            return Source.of(self._kind.to_host(self._tensor), False, self._name).blocks
+        except (BufferError, RuntimeError, TypeError) as error:
+            raise _refusal(self._tensor, self._name, error) from error
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._blocks[index]
 
 
 def _with_nans(piece: Array) -> Array:

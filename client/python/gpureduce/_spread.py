@@ -32,6 +32,8 @@ def array_results(call: Call, question: Question, source: Source | Dataset) -> R
     if isinstance(source, Source):
         question = _prepared(question, source)
     question, source = _gaps.of_array(question, source)
+    if (found := call.pool.in_place(question, source)) is not None:
+        return dict(found)
     if isinstance(source, Dataset):
         return _jobs.reduce_array(call, question, source).results()
     with call.transfer(_bytes_to_send(question, source)):
@@ -72,6 +74,8 @@ def state(call: Call, question: Question, x: Any) -> bytes:
 
 def array_state(call: Call, question: Question, source: Source | Dataset) -> bytes:
     question, source = _gaps.of_array(question, source)
+    if (found := call.pool.in_place(question, source)) is not None:
+        return bytes(found)
     if isinstance(source, Dataset):
         return bytes(_jobs.reduce_array(call, question, source).state)
     with call.transfer(_bytes_to_send(question, source)), contextlib.suppress(TooManyOutputsError):

@@ -39,7 +39,7 @@ def put(
             "values and a mask of those that are present, and pass that as where="
         )
     # A name is to mean one array, so its new upload goes where the old is, or else deletes that.
-    old = [] if name is None else _uploads_named(call, name)
+    old = [] if name is None else uploads_named(call, name)
     upload = _Upload(source, name or f"upload-{uuid.uuid4().hex}", ttl or 0)
     dataset = upload.run(call, home_of(beside) or home_of(*old[:1]))
     for other in old:
@@ -70,7 +70,7 @@ def find(call: Call, name: str) -> Dataset:
     try:
         return call.run(attempt)
     except Error as error:
-        if error.code != grpc.StatusCode.NOT_FOUND or not (found := _uploads_named(call, name)):
+        if error.code != grpc.StatusCode.NOT_FOUND or not (found := uploads_named(call, name)):
             raise
         return found[0]
 
@@ -80,7 +80,7 @@ def drop(call: Call, dataset: str | Dataset) -> None:
         _delete(call, dataset.name, home_of(dataset))
         return
     # If no replica has it, any of them can say why.
-    for home in [home_of(upload) for upload in _uploads_named(call, dataset)] or [None]:
+    for home in [home_of(upload) for upload in uploads_named(call, dataset)] or [None]:
         _delete(call, dataset, home)
 
 
@@ -129,7 +129,7 @@ def _meet(call: Call, connection: Connection) -> Home:
     return Home(connection.address, info.address, info.instance_id)
 
 
-def _uploads_named(call: Call, name: str) -> list[Dataset]:
+def uploads_named(call: Call, name: str) -> list[Dataset]:
     _checked(name)
     return [dataset for dataset in listing(call) if dataset.name == name and home_of(dataset)]
 

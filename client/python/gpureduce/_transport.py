@@ -52,7 +52,7 @@ class Pool:
         self.width = connections
         # Neighbours lead to different replicas.
         self.connections = [
-            Connection(address, credentials) for _ in range(connections) for address in addresses
+            self._connect(address, credentials) for _ in range(connections) for address in addresses
         ]
         self.metadata = [("authorization", f"Bearer {token}")] if token else []
         self.timeout = timeout
@@ -67,6 +67,10 @@ class Pool:
         # gRPC closes each of these once no call holds it.
         self._replaced: weakref.WeakSet[Any] = weakref.WeakSet()
 
+    def in_place(self, question: Any, x: Any) -> Any:
+        """The results or the state, if they can be had without sending anything. Otherwise None."""
+        return None
+
     def route(self, home: Home) -> Route[Connection]:
         way = (home.via, home.address)
         with self._lock:
@@ -75,7 +79,7 @@ class Pool:
                 shared = shared or self.connections  # The handle is from another client.
                 own = home.address not in ("", shared[0].address) and not self.closed
                 direct = [
-                    Connection(home.address, self._credentials, known_as=shared[0].address)
+                    self._connect(home.address, self._credentials, known_as=shared[0].address)
                     for _ in range(self.width if own else 0)
                 ]
                 self._routes[way] = Route(shared, direct)
@@ -111,6 +115,9 @@ class Pool:
             channel.close()
         for channel in retired:  # Closing one that is stuck never ends.
             threading.Thread(target=channel.close, name="gpureduce", daemon=True).start()
+
+    def _connect(self, address: str, credentials: Any, known_as: str | None = None) -> Connection:
+        return Connection(address, credentials, known_as)
 
     def _all(self) -> list[Connection]:
         return self.connections + [each for route in self._routes.values() for each in route.direct]

@@ -1,0 +1,175 @@
+"""Tensors: the arrays of PyTorch, CuPy, JAX and any other library that lends them by DLPack."""
+
+import ctypes
+import functools
+import sys
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gpureduce import _convert, _dlpack
+from gpureduce._dlpack import HOST, LEGACY_STREAM
+from gpureduce._numbers import not_numbers
+from gpureduce._wire import Array
+
+Shape = tuple[int, ...]
+
+
+class Kind:
+    """How to deal with one library's arrays. This one knows only DLPack, so results are NumPy's."""
+
+    # Whether its arrays have `dtype` and `shape`, and nothing else that changes an answer.
+    is_plain = False
+    # Whether `empty` gives the library's own arrays.
+    takes_results = False
+
+    def device(self, x: Any) -> int | None:
+        """The number of its CUDA device, or HOST. It is None if NumPy must read the array."""
+        device = _dlpack.device_of(x)
+        # It may have nulls or labels.
+        return None if device == HOST and hasattr(x, "__array__") else device
+
+    def numpy_can_view(self, x: Any) -> bool:
+        return self.device(x) == HOST and hasattr(x, "__array__")
+
+    def form(self, x: Any) -> tuple[np.dtype[Any], Shape]:
+        """Its type, as that is sent, and its shape. Raises UnfitError."""
+        if self.is_plain:
+            name, shape = str(x.dtype).removeprefix("torch."), tuple(x.shape)
+        else:
+            name, shape = _dlpack.form_of(x.__dlpack__())
+        try:
+            dtype = np.dtype(getattr(ml_dtypes, name, name))
+        except TypeError:
+            raise not_numbers(f"values of type {name}") from None
+        return _convert.wire_dtype(dtype), shape
+
+    def stream(self, device: int) -> int:
+        """The calling thread's current one."""
+        return LEGACY_STREAM
+
+    def lend(self, x: Any, stream: int | None) -> Any:
+        """A capsule, whose values are ready in that stream's order. The host's have no stream."""
+        return x.__dlpack__(stream=stream)
+
+    def to_host(self, x: Any) -> Any:
+        """Anything with its values that NumPy can view."""
+        return np.from_dlpack(x) if self.device(x) == HOST else np.from_dlpack(x, device="cpu")
+
+    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[Any, int]:
+        """Room for a result in C order, and its address."""
+        room = np.empty(shape, dtype)
+        return room, room.ctypes.data
+
+    def adopt(self, like: Any, result: Array | np.generic) -> Any:
+        """A result of NumPy's, as an array of this kind beside `like`."""
+        return result
+
+
+class _Torch(Kind):
+    is_plain = takes_results = True
+
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self._type = functools.cache(lambda dtype: getattr(torch, dtype.name))
+
+    def device(self, x: Any) -> int | None:
+        if x.layout is not self._torch.strided:
+            return None
+        return x.get_device() if x.is_cuda else HOST if x.is_cpu else None
+
+    def stream(self, device: int) -> int:
+        # torch.cuda.current_stream makes an object, which takes as long as a launch.
+        return self._torch._C._cuda_getCurrentRawStream(device) or LEGACY_STREAM
+
+    def lend(self, x: Any, stream: int | None) -> Any:
+        x = x.resolve_neg()
+        if x.element_size() == 1:  # Older versions lend no 8-bit float.
+            x = x.view(self._torch.uint8)
+        if stream is None or stream == self.stream(x.get_device()):
+            return self._torch.to_dlpack(x)
+        with self._torch.cuda.device(x.device):
+            return x.detach().__dlpack__(stream=stream)
+
+    def to_host(self, x: Any) -> Any:
+        return x.detach().cpu()
+
+    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[Any, int]:
+        room = like.new_empty(shape, dtype=self._type(dtype))
+        return room, room.data_ptr()
+
+    def adopt(self, like: Any, result: Array | np.generic) -> Any:
+        room = self._torch.empty(result.shape, dtype=self._type(result.dtype), device="cpu")
+        ctypes.memmove(room.data_ptr(), result.tobytes(), result.nbytes)
+        return room.to(like.device)
+
+
+class _CuPy(Kind):
+    is_plain = takes_results = True
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
+
+    def device(self, x: Any) -> int | None:
+        return int(x.device.id)
+
+    def stream(self, device: int) -> int:
+        return self._cupy.cuda.get_current_stream(device).ptr or LEGACY_STREAM
+
+    def lend(self, x: Any, stream: int | None) -> Any:
+        with x.device:
+            return x.__dlpack__(stream=stream)
+
+    def to_host(self, x: Any) -> Any:
+        return x.get()
+
+    def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[Any, int]:
+        with like.device:
+            room = self._cupy.empty(shape, dtype)
+        return room, room.data.ptr
+
+    def adopt(self, like: Any, result: Array | np.generic) -> Any:
+        with like.device:
+            return self._cupy.asarray(result)
+
+
+class _Jax(Kind):
+    """Nothing else may write to its arrays, so results come through the host."""
+
+    is_plain = True
+
+    def __init__(self, jax: Any) -> None:
+        self._jax = jax
+
+    def device(self, x: Any) -> int | None:
+        return _dlpack.device_of(x)
+
+    def to_host(self, x: Any) -> Any:
+        return np.asarray(x)
+
+    def adopt(self, like: Any, result: Array | np.generic) -> Any:
+        if self._jax.dtypes.canonicalize_dtype(result.dtype) != result.dtype:
+            return result  # Without x64, JAX would round it.
+        return self._jax.device_put(result, min(like.devices(), key=lambda device: device.id))
+
+
+OTHER = Kind()
+_KNOWN = (("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy), ("jax", "Array", _Jax))
+_kinds: dict[type, Kind | None] = {}
+
+
+def kind_of(x: Any) -> Kind | None:
+    """None for NumPy's own arrays, and for all that is not a tensor."""
+    try:
+        return _kinds[type(x)]
+    except KeyError:
+        return _kinds.setdefault(type(x), _kind_of_class(type(x)))
+
+
+def _kind_of_class(cls: type) -> Kind | None:
+    for library, name, kind in _KNOWN:
+        module = sys.modules.get(library)
+        if issubclass(cls, getattr(module, name, ())):
+            return kind(module)
+    return OTHER if hasattr(cls, "__dlpack_device__") and not issubclass(cls, np.ndarray) else None
