@@ -116,6 +116,16 @@ class Flags {
     });
   }
 
+  void Buckets(const std::string& flag, std::vector<BucketAddress>& value,
+               const std::string& help) {
+    const auto add = [flag, &value](const std::string& text) {
+      absl::StatusOr<BucketAddress> address = BucketAddress::Parse(text);
+      if (!address.ok()) throw CLI::ValidationError(flag, std::string(address.status().message()));
+      value.push_back(*std::move(address));
+    };
+    Add(flag, "NAME=s3://BUCKET/PREFIX", "", help, [](const std::string& /*last*/) {})->each(add);
+  }
+
   // `names` is in the order of the enum.
   template <typename Enum>
   void Choice(const std::string& flag, Enum& value, const std::vector<std::string>& names,
@@ -219,6 +229,7 @@ void DeclareDatasets(Flags& flags, Options& options) {
       .File("--data-dir", options.datasets.data_dir, "Serves the .npy and safetensors files in it")
       ->type_name("DIR")
       ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
+  flags.Buckets("--s3", options.s3, "Serves the objects there as NAME/PATH; repeatable");
   flags.Address("--advertise-address", options.datasets.advertise_address,
                 "Where clients reach this very replica, for its uploads");
 }

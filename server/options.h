@@ -12,6 +12,7 @@
 
 #include "kernels/api/engine.h"
 #include "server/accumulators/database.h"
+#include "server/buckets/bucket.h"
 #include "server/logging/log.h"
 #include "server/rpc/front.h"
 #include "server/rpc/runtime.h"
@@ -23,6 +24,7 @@ struct Options {
   EngineOptions engine;
   Limits limits;
   DatasetOptions datasets;
+  std::vector<BucketAddress> s3;
   // Unset if accumulators are off.
   std::optional<Database> accumulator_db;
   std::string metrics_listen = "127.0.0.1:9464";

@@ -161,6 +161,7 @@ class Server {
 };
 
 absl::Status Serve(Options options, ExecutorFactory choose_executor) {
+  GPUREDUCE_ASSIGN_OR_RETURN(options.datasets.buckets, OpenBuckets(options.s3));
   GPUREDUCE_ASSIGN_OR_RETURN(ChosenExecutor chosen, choose_executor(options.engine));
   if (!chosen.fallback_reason.empty()) {
     Log(LogLevel::kWarning, "no usable GPU", {{"reason", chosen.fallback_reason}});

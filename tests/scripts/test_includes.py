@@ -22,13 +22,14 @@ MAY_INCLUDE = {
     "stores": "kernels/api formats",
     "server/logging": "",
     "server/metrics": "",
+    "server/buckets": "kernels/api formats stores",
     "server/batching": "kernels/api kernels/plan kernels/core",
     "server/accumulators": "kernels/api kernels/state kernels/core server/batching",
     "server/datasets": "kernels/api kernels/plan kernels/core formats stores server/batching",
     "server/rpc": "kernels/api kernels/exact kernels/state kernels/plan kernels/cpu kernels/core "
     "stores server/logging server/metrics server/batching server/accumulators server/datasets",
     "server": "kernels/api kernels/core kernels/library server/logging "
-    "server/accumulators server/rpc",
+    "server/accumulators server/buckets server/rpc",
     "local": "kernels/api kernels/plan kernels/cuda kernels/core kernels/library server/logging "
     "server/datasets server/rpc",
     "client/cpp": "kernels/api kernels/exact kernels/state",
@@ -47,6 +48,7 @@ CONFINED = {
     ),
     "SQLite": (r"sqlite3\.h", r"server/accumulators/sqlite\.cc"),
     "libpq": (r"libpq-fe\.h", r"server/accumulators/postgres\.cc"),
+    "The AWS libraries": (r"aws/.*", r"server/buckets/(aws_text\.h|s3_\w+\.cc)"),
     "CUDA": (
         r"(cuda|cooperative_groups|cub/|thrust/|nvml).*",
         r"kernels/cuda/.*|kernels/lane/formats\.h",
