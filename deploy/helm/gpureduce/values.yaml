@@ -41,6 +41,22 @@ data:
   # The directory in it to serve. Empty means all of it.
   subPath: ""
 
+# Buckets that any replica serves as datasets. With neither secretName nor roleArn, access is
+# anonymous.
+s3:
+  # Each as NAME: s3://BUCKET/PREFIX.
+  buckets: {}
+  # Empty means us-east-1.
+  region: ""
+  # Such as https://s3.example.org. Empty means Amazon's.
+  endpoint: ""
+  # A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+  secretName: ""
+  # Or a role that trusts the pods' service account as a web identity.
+  roleArn: ""
+# An existing one. Empty means the namespace's default.
+serviceAccountName: ""
+
 # Where accumulators are kept. With neither of these they are off, so that no total is split among
 # replicas or lost with a pod.
 accumulators:

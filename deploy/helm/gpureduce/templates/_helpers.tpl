@@ -113,6 +113,9 @@ max-caller-streams: "{{ int . }}"
 {{- range $flag, $value := $flags -}}
 {{- $args = printf "--%s=%s" $flag $value | append $args -}}
 {{- end -}}
+{{- range $name, $address := (.Values.s3).buckets -}}
+{{- $args = printf "--s3=%s=%s" $name $address | append $args -}}
+{{- end -}}
 {{- range .Values.extraArgs -}}
 {{- if and (hasPrefix "--" .) (splitList "=" . | first | trimPrefix "--" | hasKey $flags) -}}
 {{- fail (printf "extraArgs has %s, which the chart sets: use its entry in values.yaml" .) -}}
@@ -130,6 +133,7 @@ max-caller-streams: "{{ int . }}"
 {{- $env = dict "name" "NVIDIA_VISIBLE_DEVICES" "value" "void" | append $env -}}
 {{- end -}}
 {{- $env = include "gpureduce.accumulatorVariable" . | fromYaml | append $env -}}
+{{- $env = include "gpureduce.s3Variables" . | fromYamlArray | concat $env -}}
 {{- $taken := list -}}
 {{- range $env }}{{ $taken = append $taken .name }}{{ end -}}
 {{- range include "gpureduce.flags" . | fromYaml | keys -}}

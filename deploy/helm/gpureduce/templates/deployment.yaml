@@ -100,6 +100,9 @@ spec:
             {{- if .Values.data.claimName }}
             - {name: data, mountPath: /data, subPath: {{ quote .Values.data.subPath }}, readOnly: true}
             {{- end }}
+            {{- if (.Values.s3).roleArn }}
+            - {name: web-identity, mountPath: /etc/gpureduce/web-identity, readOnly: true}
+            {{- end }}
             {{- range $volume, $secret := $secrets }}
             {{- if $secret }}
             - {name: {{ $volume }}, mountPath: /etc/gpureduce/{{ $volume }}, readOnly: true}
@@ -117,6 +120,13 @@ spec:
         {{- /* Read-only here too, or the kubelet would hand every file in it to fsGroup. */}}
         - name: data
           persistentVolumeClaim: {claimName: {{ quote . }}, readOnly: true}
+        {{- end }}
+        {{- if (.Values.s3).roleArn }}
+        - name: web-identity
+          projected:
+            defaultMode: 0440
+            sources:
+              - serviceAccountToken: {audience: sts.amazonaws.com, path: token}
         {{- end }}
         {{- range $volume, $secret := $secrets }}
         {{- if $secret }}
@@ -138,7 +148,7 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "gpureduce.selector" . | nindent 14 }}
-      {{- $placement := pick .Values "affinity" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- $placement := pick .Values "affinity" "nodeSelector" "priorityClassName" "serviceAccountName" "tolerations" }}
       {{- if $gpu }}
       {{- $taint := dict "key" .Values.gpu.resource "operator" "Exists" "effect" "NoSchedule" }}
       {{- $_ := set $placement "tolerations" (append .Values.tolerations $taint) }}
