@@ -25,8 +25,9 @@ activate() {
     export PATH=$root/bin:$PATH
     # It is made here from the programs' libraries, so that a bundle carries those only once.
     local library=$root/bin/gpureduce-engine.so package=$build_dir/python/gpureduce_engine
-    if [[ $library -nt $package/__init__.py ]]; then
+    if [[ $library -nt $package/__init__.py || $library -ot $package/__init__.py ]]; then
       python3 "$root/local/package.py" "$library" "$package"
+      touch -r "$library" "$package/__init__.py"
     fi
     return
   fi

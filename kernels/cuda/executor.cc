@@ -98,9 +98,7 @@ class CudaExecutor final : public Executor, Ring::Device {
   }
 
   void Rest() override {
-    if (lost_ || spill_records_ == nullptr) return;
-    StayOutOfCaptures();
-    if (!gpu_->AwaitKernels().ok()) return;
+    if (lost_ || spill_records_ == nullptr || !gpu_->AwaitKernels().ok()) return;
     batch_.reset();
     spill_records_.reset();
   }

@@ -11,6 +11,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "kernels/api/status.h"
+#include "kernels/cuda/runtime.h"
 #include "kernels/library/backend.h"
 
 namespace gpureduce {
@@ -81,6 +82,7 @@ class EnginePool {
       } else {
         next->taken = true;
         lock.unlock();
+        if (next->device != kHost) StayOutOfCaptures();
         next->engine->Rest();
         lock.lock();
         next->taken = false;

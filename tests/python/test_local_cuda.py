@@ -41,6 +41,7 @@ def test_work_that_is_queued_on_pytorchs_current_stream_comes_first(local):
             assert local.median(fill_later(x, -value)).item() == -value
             assert local.max(Foreign(fill_later(x, 7))) == 7
             assert local.max(local.put(fill_later(x, 8))) == 8
+            assert local.max(iter([fill_later(x, 9)])) == 9
 
 
 def test_work_that_is_queued_on_cupys_current_stream_comes_first(local):

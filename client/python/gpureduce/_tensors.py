@@ -54,7 +54,10 @@ class Kind:
         return x.__dlpack__(stream=stream)
 
     def to_host(self, x: Any) -> Any:
-        """Anything with its values that NumPy can view."""
+        """Anything with its values that NumPy can view.
+
+        It may run on a thread of ours, whose current stream is not the one that writes them.
+        """
         return np.from_dlpack(x) if self.device(x) == HOST else np.from_dlpack(x, device="cpu")
 
     def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[Any, int]:
@@ -93,6 +96,8 @@ class _Torch(Kind):
             return x.detach().__dlpack__(stream=stream)
 
     def to_host(self, x: Any) -> Any:
+        if x.is_cuda:
+            self._torch.cuda.synchronize(x.device)
         return x.detach().cpu()
 
     def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[Any, int]:
@@ -122,6 +127,7 @@ class _CuPy(Kind):
             return x.__dlpack__(stream=stream)
 
     def to_host(self, x: Any) -> Any:
+        x.device.synchronize()
         return x.get()
 
     def empty(self, like: Any, shape: Shape, dtype: np.dtype[Any]) -> tuple[Any, int]:
