@@ -156,6 +156,13 @@ def test_bad_input_is_refused_and_the_next_call_is_right(local, library):
     assert local.sum(x, groups=keys, num_groups=2).tolist() == [1, 6]
 
 
+def test_a_true_boolean_counts_once_whatever_its_byte(local, library):
+    for flags in ([1, 0, 1], [255, 0, 7]):
+        x = library.of(np.uint8(flags).view(bool))
+        assert library.fetched(local.sum(x)) == 2
+        assert local.sum(library.of(np.int8([1, 2, 4])), weights=x, where=x).item() == 5
+
+
 def test_a_remembered_question_serves_only_its_like(local):
     x = torch.arange(6.0).reshape(2, 3)
     assert local.sum(x, 1).tolist() == [3, 12]

@@ -33,12 +33,15 @@ class Kind:
     def numpy_can_view(self, x: Any) -> bool:
         return self.device(x) == HOST and hasattr(x, "__array__")
 
+    def own_form(self, x: Any) -> tuple[str, Shape]:
+        """The name of its type, and its shape."""
+        if self.is_plain:
+            return str(x.dtype).removeprefix("torch."), tuple(x.shape)
+        return _dlpack.form_of(x.__dlpack__())
+
     def form(self, x: Any) -> tuple[np.dtype[Any], Shape]:
         """Its type, as that is sent, and its shape. Raises UnfitError."""
-        if self.is_plain:
-            name, shape = str(x.dtype).removeprefix("torch."), tuple(x.shape)
-        else:
-            name, shape = _dlpack.form_of(x.__dlpack__())
+        name, shape = self.own_form(x)
         try:
             dtype = np.dtype(getattr(ml_dtypes, name, name))
         except TypeError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from gpureduce._answers import Results
 from gpureduce._client import Client
 from gpureduce._dataset import Dataset
 from gpureduce._errors import invalid
-from gpureduce._local.asked import ROLES, Asked
+from gpureduce._local.asked import ROLES, Asked, counts_booleans
 from gpureduce._local.library import library
 from gpureduce._local.pool import LocalPool
 from gpureduce._question import Axis, Question, Statistics, with_count
@@ -109,11 +110,12 @@ class LocalClient(Client):
         question = Question(names, axis, **options)
         if key and (found := self._pool.ask(question, view(x, question.skipna))):
             asked, lent = found
-            if all(mine is theirs for mine, theirs in zip(arrays, lent, strict=True)):
+            as_given = all(map(operator.is_, arrays, lent))
+            if as_given and not any(map(counts_booleans, ROLES, arrays)):
                 if len(self._remembered) >= _MOST_REMEMBERED:
                     self._remembered.clear()
                 self._remembered[key] = asked
-            return asked.results(lent)
+            return _adopted(x, asked.results(lent))
         return _adopted(x, _spread.results(Call(self._pool), question, x))
 
 

@@ -32,15 +32,28 @@ def can_lend(x: Source) -> bool:
     return len(x.blocks) == 1 and block.dtype.isnative and block.flags.aligned and not x.has_gaps
 
 
-def array_of(x: Source | Dataset | None) -> Any:
+def array_of(role: str, x: Source | Dataset | None) -> Any:
     """A tensor or a NumPy array, which is a copy only if it must be. A dataset has none."""
     if not isinstance(x, Source):
         return None
-    if x.tensor is not None:
-        return x.tensor
     if can_lend(x):
-        return x.blocks[0]
+        array = x.blocks[0] if x.tensor is None else x.tensor
+        if not counts_booleans(role, array) or _greatest_byte(x, array) <= 1:
+            return array
     return np.frombuffer(b"".join(x.chunks()), x.dtype).reshape(x.shape or 1)
+
+
+def counts_booleans(role: str, array: Any) -> bool:
+    """Their bytes must be looked at first, since a true one may be any but 0, as in an image."""
+    if array is None or role == "where":
+        return False
+    kind = _tensors.kind_of(array)
+    return bool(array.dtype.kind == "b" if kind is None else kind.own_form(array)[0] == "bool")
+
+
+def _greatest_byte(x: Source, array: Any) -> int:
+    arrays = [array, *(None for _ in NAMES)]
+    return int(Asked(Question("max"), x, arrays, None).results(arrays)["max"]) if x.nbytes else 0
 
 
 def device_of(array: Any) -> int:

@@ -9,7 +9,7 @@ from gpureduce._connection import Connection
 from gpureduce._dataset import Dataset
 from gpureduce._dlpack import HOST
 from gpureduce._errors import Error, invalid
-from gpureduce._local.asked import Asked, array_of, can_lend, device_of
+from gpureduce._local.asked import ROLES, Asked, array_of, can_lend, device_of
 from gpureduce._local.channel import LocalConnection
 from gpureduce._local.library import Owned, checked, library
 from gpureduce._operands import NAMES
@@ -68,7 +68,7 @@ class LocalPool(Pool):
             return None
         if has_dataset and not tensors:
             return None
-        arrays = list(map(array_of, inputs))
+        arrays = list(map(array_of, ROLES, inputs))
         return Asked(question, x, arrays, self.service() if has_dataset else None), arrays
 
     def _connect(self, address: str, credentials: Any, known_as: str | None = None) -> Connection:
