@@ -13,5 +13,6 @@ mkdir -p "$stage/gpureduce" "$(dirname "$1")"
 (cd "$root" && tar -c --exclude=__pycache__ --exclude='*.cc' --exclude='*.cu' --exclude='*.h' \
   --exclude=CMakeLists.txt client local tests bench examples proto docs README.md pyproject.toml run scripts) |
   tar -x -C "$stage/gpureduce"
-tar -C "$stage" -c gpureduce | xz -T0 -2 >"$1"
+# The dictionary spans several programs, so the kernels that they all hold are stored once.
+tar -C "$stage" -c gpureduce | xz -T0 --lzma2=preset=2,dict=64MiB >"$1"
 echo "$1: $(du -h "$1" | cut -f 1)"

@@ -102,21 +102,19 @@ def test_no_kernel_stays(local):
     assert local.info()["kernel_mode"] == "launch"
 
 
-def test_the_working_memory_goes_back(local):
+def test_the_working_memory_goes_back_and_is_found_again(local):
     x = torch.ones(COUNT, device="cuda")
 
-    def free_after_rest():
-        time.sleep(3.5)
-        return torch.cuda.mem_get_info()[0]
-
-    def work():
+    def free_after_work():
         assert local.sum(x).item() == local.sum(iter([np.ones(COUNT)])) == COUNT
         return torch.cuda.mem_get_info()[0]
 
-    while_working = work()
-    resting = free_after_rest()
+    while_working = free_after_work()
+    time.sleep(3.5)
+    resting = torch.cuda.mem_get_info()[0]
     assert resting - while_working > 256 << 20
-    work()  # They wake.
+    torch.empty(resting - (64 << 20), dtype=torch.uint8, device="cuda")  # PyTorch keeps it.
+    assert free_after_work() > resting / 2
 
 
 def test_a_capture_is_refused_and_goes_on(local):

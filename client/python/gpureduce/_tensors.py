@@ -72,6 +72,9 @@ class Kind:
         """A result of NumPy's, as an array of this kind beside `like`."""
         return result
 
+    def empty_cache(self, device: int) -> None:
+        """Gives the driver the memory that the library keeps for later arrays."""
+
 
 class _Torch(Kind):
     is_plain = takes_results = True
@@ -112,6 +115,9 @@ class _Torch(Kind):
         ctypes.memmove(room.data_ptr(), result.tobytes(), result.nbytes)
         return room.to(like.device)
 
+    def empty_cache(self, device: int) -> None:
+        self._torch.cuda.empty_cache()
+
 
 class _CuPy(Kind):
     is_plain = takes_results = True
@@ -141,6 +147,10 @@ class _CuPy(Kind):
     def adopt(self, like: Any, result: Array | np.generic) -> Any:
         with like.device:
             return self._cupy.asarray(result)
+
+    def empty_cache(self, device: int) -> None:
+        with self._cupy.cuda.Device(device):
+            self._cupy.get_default_memory_pool().free_all_blocks()
 
 
 class _Jax(Kind):

@@ -160,4 +160,6 @@ def _adopted(x: Any, results: Results) -> Results:
 def _absolute(name: str | os.PathLike[str]) -> str:
     """The service reads from the root. A link keeps its own name, which tells its format."""
     folder, file = os.path.split(name)
+    if file in (os.curdir, os.pardir):
+        folder, file = os.fspath(name), ""
     return os.path.join(os.path.realpath(folder), file)

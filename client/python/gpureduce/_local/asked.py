@@ -5,13 +5,14 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+import grpc
 import numpy as np
 
 from gpureduce import _dlpack, _tensors
 from gpureduce._answers import Results
 from gpureduce._dataset import Dataset
 from gpureduce._dlpack import HOST
-from gpureduce._errors import invalid
+from gpureduce._errors import Error, invalid
 from gpureduce._local.library import Owned, checked, library
 from gpureduce._operands import NAMES
 from gpureduce._proto import reduce_pb2 as pb
@@ -121,7 +122,15 @@ class Asked:
     def _answer(self, arrays: Sequence[Any], places: bytes | None) -> bytes:
         addresses, stream, _lent = self._lend(arrays)
         answer = self._library.gpureduce_answer
-        return checked(answer(self._question, addresses, stream, places, self._on_host))
+        arguments = self._question, addresses, stream, places, self._on_host
+        try:
+            return checked(answer(*arguments))
+        except Error as error:
+            if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED or self._leader is None:
+                raise
+        # In a long run, the caller's library comes to hold all the memory that it does not use.
+        (self._leader[1] or _tensors.OTHER).empty_cache(self._leader[2])
+        return checked(answer(*arguments))
 
     def _lend(self, arrays: Sequence[Any]) -> tuple[bytes, int, list[Any]]:
         """The addresses of their DLTensors, the stream, and what keeps those alive."""
