@@ -86,7 +86,7 @@ absl::StatusOr<ArrayView> Lend(Arrays arrays, server::Request& request, Executor
     operand.strides.assign(view.strides.begin(), view.strides.end());
     request.owners[which] = std::move(view.owner);
   }
-  if (arrays[0] == nullptr) return ArrayView{.dtype = reduction.dtype};
+  if (arrays[0] == nullptr) return absl::StatusOr<ArrayView>(std::in_place);
   return lend(*arrays[0], "the input", reduction.dtype, reduction.shape);
 }
 
