@@ -27,7 +27,8 @@ find_package(OpenSSL REQUIRED)
 add_executable(gpureduce
   cli/accumulators.cc
   cli/bench.cc cli/contents.cc cli/datasets.cc cli/describe.cc cli/diff.cc cli/differences.cc
-  cli/files.cc cli/flag_names.cc cli/input.cc cli/inspect.cc cli/jobs.cc cli/labels.cc cli/main.cc
+  cli/files.cc cli/flag_names.cc cli/grouping.cc cli/input.cc cli/inspect.cc cli/jobs.cc
+  cli/label_merger.cc cli/labels.cc cli/main.cc
   cli/number_text.cc cli/offsets.cc cli/operand_files.cc cli/output.cc cli/output_file.cc
   cli/progress.cc cli/reduce.cc cli/reducer.cc cli/report.cc cli/saved_state.cc cli/service.cc
   cli/shards.cc cli/steps.cc)

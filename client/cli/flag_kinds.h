@@ -158,6 +158,15 @@ inline CLI::Option* AddName(CLI::App& app, const std::string& name,
   return app.add_option_function<std::string>(name, store, help)->type_name("NAME");
 }
 
+// A flag that may be repeated. CLI11's own lists would take a name such as "[kg]" apart.
+inline CLI::Option* AddNames(CLI::App& app, const std::string& name,
+                             std::vector<std::string>& target, const std::string& help) {
+  const auto store = [&target](const std::string& text) { target.push_back(text); };
+  return app.add_option_function<std::string>(name, store, help)
+      ->type_name("NAME")
+      ->trigger_on_parse();
+}
+
 inline CLI::Option* AddFile(CLI::App& app, const std::string& name, std::string& target,
                             const std::string& help) {
   const auto parse = [](const std::string& text) {

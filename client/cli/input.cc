@@ -138,13 +138,14 @@ absl::Status Input::Join(const readers::ArrayInfo& next) {
   }
   if (info_.columns.empty() && !next.columns.empty()) {
     info_.columns = next.columns;
-    info_.labels_name = next.labels_name;
+    info_.label_names = next.label_names;
     named_by_ = current_;
   }
-  if (!next.columns.empty() && !absl::EqualsIgnoreCase(next.labels_name, info_.labels_name)) {
-    options_.note(absl::StrCat("its labels are from the column ", formats::Quoted(next.labels_name),
-                               ", but those of ", first, " from ",
-                               formats::Quoted(info_.labels_name)));
+  for (size_t i = 0; !next.columns.empty() && i < next.label_names.size(); ++i) {
+    if (absl::EqualsIgnoreCase(next.label_names[i], info_.label_names[i])) continue;
+    options_.note(absl::StrCat("its labels are from the column ",
+                               formats::Quoted(next.label_names[i]), ", but those of ", first,
+                               " from ", formats::Quoted(info_.label_names[i])));
   }
   return absl::OkStatus();
 }

@@ -101,9 +101,7 @@ void AddReadOptions(CLI::App& app, readers::ReadOptions& read) {
             "Where the name and the contents do not tell");
   AddDType(app, read.dtype, "The type of raw or text input [text: float64]");
   AddName(app, "--tensor", read.tensor, "Which tensor of a safetensors file");
-  app.add_option("--column", read.text.columns, "A column's name, or position from 1; repeatable")
-      ->type_name("NAME")
-      ->allow_extra_args(false);
+  AddNames(app, "--column", read.text.columns, "A column's name, or position from 1; repeatable");
   AddChoice(app, "--delimiter", read.text.delimiter,
             {{",", ','}, {";", ';'}, {"|", '|'}, {"tab", '\t'}, {"space", ' '}}, "Between cells");
   AddChoice(app, "--decimal", read.text.decimal, {{".", '.'}, {",", ','}},
@@ -150,10 +148,7 @@ void AddOperands(CLI::App& app, ReduceFlags& flags) {
     OperandFile& file = flags.*kind.file;
     const std::string flag(kind.flag);
     CLI::Option* path = AddFile(app, flag, file.path, std::string(kind.help));
-    app.add_option(flag + "-column", file.columns, "As --column, for " + flag)
-        ->type_name("NAME")
-        ->allow_extra_args(false)
-        ->needs(path);
+    AddNames(app, flag + "-column", file.columns, "As --column, for " + flag)->needs(path);
     AddName(app, flag + "-tensor", file.tensor, "As --tensor, for " + flag)->needs(path);
   }
 }
@@ -212,7 +207,7 @@ void AddReduce(CLI::App& app, ReduceFlags& flags) {
              "The reduced axis that is cut into runs [the first]");
   AddInteger(app, "--offset", flags.offset, 0, INT64_MAX,
              "Where on axis 0 of a larger array this shard starts");
-  AddName(app, "--by", flags.read.text.labels, "Group a table's rows by this column's labels")
+  AddNames(app, "--by", flags.read.text.labels, "Group a table's rows by this column; repeatable")
       ->type_name("COLUMN");
   AddOperands(app, flags);
   app.add_flag("--absolute", reduction.absolute,

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/files.h"
@@ -14,6 +15,7 @@
 #include "client/cli/input.h"
 #include "client/cli/readers/names.h"
 #include "client/cpp/numbers.h"
+#include "client/cpp/operands.h"
 #include "formats/stored_array.h"
 #include "kernels/api/status.h"
 
@@ -45,31 +47,10 @@ absl::StatusOr<std::vector<size_t>> Arrange(const OperandFlag& kind, const Opera
   return std::vector<size_t>();
 }
 
-// Any other number, such as the share of a cell that is land, was more likely meant as a weight.
-absl::StatusOr<std::string> ReadMask(Input& input, const std::string& path) {
-  const DType dtype = input.info().dtype;
-  std::string mask;
-  const auto keep = [&](std::span<const std::byte> block) {
-    const std::string_view values(reinterpret_cast<const char*>(block.data()), block.size());
-    for (int64_t i = 0; i < std::ssize(values) / SizeOf(dtype); ++i) {
-      const Number number = client::NumberAt(values, dtype, i);
-      if (number != 0 && number != 1) {
-        return InFile(path, absl::InvalidArgumentError(absl::StrCat(
-                                "--where takes true and false, or 1 and 0, but value ",
-                                mask.size() + 1, " is ", static_cast<double>(number))));
-      }
-      mask.push_back(number == 0 ? 0 : 1);
-    }
-    return absl::OkStatus();
-  };
-  GPUREDUCE_RETURN_IF_ERROR(ForEachBlock(std::bind_front(&Input::Read, &input), keep));
-  return mask;
-}
-
-absl::StatusOr<Operand> ReadOperand(const ReduceFlags& flags, const OperandFlag& kind,
-                                    std::span<const std::string> columns) {
+absl::StatusOr<std::unique_ptr<Input>> OpenOperand(const ReduceFlags& flags,
+                                                   const OperandFlag& kind,
+                                                   std::span<const std::string> columns) {
   const OperandFile& file = flags.*kind.file;
-  const bool is_mask = kind.operand == &Reduction::where;
   // Columns of one table share its layout. Another file shares only the way it writes numbers.
   const bool is_input = std::ranges::any_of(flags.files, [&](const std::string& path) {
     std::error_code ignored;
@@ -80,41 +61,120 @@ absl::StatusOr<Operand> ReadOperand(const ReduceFlags& flags, const OperandFlag&
                                .tensor = file.tensor,
                                .text = {.decimal = flags.read.text.decimal}};
   if (is_input) options.text = flags.read.text;
-  options.text.labels.reset();
+  options.text.labels.clear();
   options.text.columns = file.columns;
-  options.text.booleans = is_mask;
-  options.arrange = [&](std::span<const std::string> names) {
-    return Arrange(kind, file, columns, names);
+  options.text.booleans = kind.operand == &Reduction::where;
+  options.arrange = [&kind, &file, wanted = std::vector(columns.begin(), columns.end())](
+                        std::span<const std::string> names) {
+    return Arrange(kind, file, wanted, names);
   };
   std::vector<std::string_view> unreached = {"--format"};
   if (!kind.like_input) unreached.insert(unreached.begin(), "--dtype");
   if (!is_input) unreached.insert(unreached.end(), {"--delimiter", "--header", "--lines"});
-  const auto reword = [&](std::string_view message) {
+  const auto reword = [&kind, unreached](std::string_view message) {
     return ForFileOf(
         kind.flag, unreached,
         absl::StrReplaceAll(message, {{"--column", absl::StrCat(kind.flag, "-column")},
                                       {"--tensor", absl::StrCat(kind.flag, "-tensor")}}));
   };
-  GPUREDUCE_ASSIGN_OR_RETURN(const auto input, Input::Open({file.path}, options, reword));
+  GPUREDUCE_ASSIGN_OR_RETURN(auto input, Input::Open({file.path}, options, reword));
   const readers::ArrayInfo& info = input->info();
   if (info.commented_columns.size() > 1 && file.columns.empty()) {
     Note(file.path, absl::StrCat("a comment is no header, so its columns ",
                                  formats::QuotedList(info.commented_columns), " go by position"));
   }
-  GPUREDUCE_ASSIGN_OR_RETURN(std::string data,
-                             is_mask ? ReadMask(*input, file.path) : ReadAll(*input));
-  return Operand{
-      .dtype = is_mask ? DType::kUint8 : info.dtype, .shape = info.shape, .data = std::move(data)};
+  return input;
 }
 
 }  // namespace
 
+absl::StatusOr<std::vector<std::unique_ptr<OperandReader>>> OperandReader::OpenAll(
+    const ReduceFlags& flags, std::span<const std::string> columns) {
+  std::vector<std::unique_ptr<OperandReader>> operands;
+  for (const OperandFlag& kind : kOperandFlags) {
+    const std::string& path = (flags.*kind.file).path;
+    if (path.empty()) continue;
+    GPUREDUCE_ASSIGN_OR_RETURN(auto input, OpenOperand(flags, kind, columns));
+    operands.push_back(absl::WrapUnique(new OperandReader(kind, path, std::move(input))));
+  }
+  return operands;
+}
+
+absl::Status OperandReader::ReadWhole(Reduction& reduction) {
+  GPUREDUCE_RETURN_IF_ERROR(ReadPast(SIZE_MAX));
+  reduction.*kind_.operand =
+      Operand{.dtype = dtype(), .shape = input_->info().shape, .data = std::exchange(ahead_, {})};
+  return absl::OkStatus();
+}
+
+absl::Status OperandReader::ReadRows(int64_t rows, Reduction& reduction) {
+  const size_t bytes = rows * RowBytes();
+  GPUREDUCE_RETURN_IF_ERROR(ReadPast(bytes));
+  Operand operand{.dtype = dtype(), .shape = input_->info().shape, .data = ahead_.substr(0, bytes)};
+  if (!IsShared()) {
+    if (ahead_.size() < bytes) {
+      return InFile(path_, absl::InvalidArgumentError(absl::StrCat(
+                               kind_.flag, " has ", rows_given_ + ahead_.size() / RowBytes(),
+                               " rows, but the input has more")));
+    }
+    operand.shape[0] = rows;
+    ahead_.erase(0, bytes);
+    rows_given_ += rows;
+  }
+  reduction.*kind_.operand = std::move(operand);
+  return absl::OkStatus();
+}
+
+absl::Status OperandReader::CheckEnd() {
+  GPUREDUCE_RETURN_IF_ERROR(ReadPast(0));
+  if (ahead_.empty() || IsShared()) return absl::OkStatus();
+  return InFile(path_, absl::InvalidArgumentError(absl::StrCat(
+                           kind_.flag, " has more rows than the input's ", rows_given_)));
+}
+
+absl::Status OperandReader::ReadPast(size_t bytes) {
+  std::vector<std::byte> block(1 << 20);
+  while (!ended_ && ahead_.size() <= bytes) {
+    GPUREDUCE_ASSIGN_OR_RETURN(const size_t got, input_->Read(block));
+    const std::string_view values(reinterpret_cast<const char*>(block.data()), got);
+    if (IsMask()) {
+      GPUREDUCE_RETURN_IF_ERROR(AppendMask(values));
+    } else {
+      ahead_ += values;
+    }
+    ended_ = got == 0;
+  }
+  return absl::OkStatus();
+}
+
+// Any other number, such as the share of a cell that is land, was more likely meant as a weight.
+absl::Status OperandReader::AppendMask(std::string_view values) {
+  const DType stored = input_->info().dtype;
+  for (int64_t i = 0; i < std::ssize(values) / SizeOf(stored); ++i) {
+    const Number number = client::NumberAt(values, stored, i);
+    if (number != 0 && number != 1) {
+      return InFile(path_, absl::InvalidArgumentError(
+                               absl::StrCat("--where takes true and false, or 1 and 0, but value ",
+                                            rows_given_ * RowBytes() + ahead_.size() + 1, " is ",
+                                            static_cast<double>(number))));
+    }
+    ahead_.push_back(number == 0 ? 0 : 1);
+  }
+  return absl::OkStatus();
+}
+
+bool OperandReader::IsShared() const {
+  return rows_given_ == 0 && ended_ && ahead_.size() == RowBytes();
+}
+
+size_t OperandReader::RowBytes() const {
+  return client::BytesOf(dtype(), std::span(input_->info().shape).subspan(1));
+}
+
 absl::Status ReadOperands(const ReduceFlags& flags, std::span<const std::string> columns,
                           Reduction& reduction) {
-  for (const OperandFlag& kind : kOperandFlags) {
-    if ((flags.*kind.file).path.empty()) continue;
-    GPUREDUCE_ASSIGN_OR_RETURN(reduction.*kind.operand, ReadOperand(flags, kind, columns));
-  }
+  GPUREDUCE_ASSIGN_OR_RETURN(const auto operands, OperandReader::OpenAll(flags, columns));
+  for (const auto& operand : operands) GPUREDUCE_RETURN_IF_ERROR(operand->ReadWhole(reduction));
   return absl::OkStatus();
 }
 

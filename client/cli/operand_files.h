@@ -4,13 +4,19 @@
 #define CLIENT_CLI_OPERAND_FILES_H_
 
 #include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "client/cli/commands.h"
+#include "client/cli/input.h"
 
 namespace gpureduce::cli {
 
@@ -36,8 +42,44 @@ inline constexpr auto kOperandFlags = std::to_array<OperandFlag>({
      &ReduceFlags::other, &Reduction::other, true},
 });
 
-// Gives the reduction those that the flags name. A table's columns are matched by name to the
-// input's `columns`.
+// The file of one operand. Its methods set that operand of the reduction.
+class OperandReader {
+ public:
+  // One for each that the flags name. A table's columns are matched by name to the input's
+  // `columns`.
+  static absl::StatusOr<std::vector<std::unique_ptr<OperandReader>>> OpenAll(
+      const ReduceFlags& flags, std::span<const std::string> columns);
+
+  absl::Status ReadWhole(Reduction& reduction);
+
+  // What goes with the input's next rows: as many of its own, unless it has only one.
+  absl::Status ReadRows(int64_t rows, Reduction& reduction);
+  // Refuses rows that are left over after the input's last.
+  absl::Status CheckEnd();
+
+ private:
+  OperandReader(const OperandFlag& kind, std::string path, std::unique_ptr<Input> input)
+      : kind_(kind), path_(std::move(path)), input_(std::move(input)) {}
+
+  bool IsMask() const { return kind_.operand == &Reduction::where; }
+  DType dtype() const { return IsMask() ? DType::kUint8 : input_->info().dtype; }
+  // Reads until ahead_ has more than `bytes`, or the file ends.
+  absl::Status ReadPast(size_t bytes);
+  absl::Status AppendMask(std::string_view values);
+  // Whether it is a single row, which goes with every row of the input.
+  bool IsShared() const;
+  size_t RowBytes() const;
+
+  const OperandFlag& kind_;
+  const std::string path_;
+  const std::unique_ptr<Input> input_;
+  // Elements that have been read, and not yet given out.
+  std::string ahead_;
+  bool ended_ = false;
+  int64_t rows_given_ = 0;
+};
+
+// Gives the reduction the whole of each operand that the flags name. `columns` is as for OpenAll.
 absl::Status ReadOperands(const ReduceFlags& flags, std::span<const std::string> columns,
                           Reduction& reduction);
 

@@ -50,7 +50,23 @@ void WriteNested(const Column& column, std::span<const int64_t> shape, int64_t& 
   out << ']';
 }
 
-absl::Status WriteJson(const Answer& answer, Legend& legend, std::ostream& out) {
+// The entries of a list: for each label its text, or the list of its texts if it has several.
+absl::StatusOr<std::string> JsonLabels(const Labels& labels) {
+  const bool nested = labels.width() > 1;
+  std::string entries;
+  for (int64_t group = 0; group < labels.size(); ++group) {
+    absl::StrAppend(&entries, group > 0 ? ", " : "", nested ? "[" : "");
+    for (size_t column = 0; column < labels.width(); ++column) {
+      GPUREDUCE_ASSIGN_OR_RETURN(const std::string cell,
+                                 JsonString("label", labels.At(group, column)));
+      absl::StrAppend(&entries, column > 0 ? ", " : "", cell);
+    }
+    if (nested) entries += ']';
+  }
+  return entries;
+}
+
+absl::Status WriteJson(const Answer& answer, const Legend& legend, std::ostream& out) {
   // Outputs take memory, but a shape such as [2^60, 0] is all brackets.
   constexpr int64_t kMaxEmptyLists = 1 << 20;
   const auto empty_axis = std::ranges::find(answer.shape, 0);
@@ -60,11 +76,9 @@ absl::Status WriteJson(const Answer& answer, Legend& legend, std::ostream& out) 
         absl::StrCat("the result has shape [", absl::StrJoin(answer.shape, ", "),
                      "], which is too many empty lists for --json; use -o"));
   }
-  for (std::string& label : legend.labels) {
-    GPUREDUCE_ASSIGN_OR_RETURN(label, JsonString("label", label));
-  }
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::string labels, JsonLabels(legend.labels));
   out << '{';
-  if (!legend.labels.empty()) out << "\"labels\": [" << absl::StrJoin(legend.labels, ", ") << "], ";
+  if (!legend.labels.empty()) out << "\"labels\": [" << labels << "], ";
   if (!legend.edges.empty()) {
     const auto add = [](std::string* list, double edge) { *list += JsonFloat(edge); };
     out << "\"edges\": [" << absl::StrJoin(legend.edges, ", ", add) << "], ";
@@ -82,8 +96,8 @@ absl::Status WriteJson(const Answer& answer, Legend& legend, std::ostream& out) 
 // A row for each output: what it stands for, or its indices, and then each statistic.
 class Grid {
  public:
-  // `escape` makes the user's text safe where it is going.
-  Grid(const Answer& answer, Legend legend, std::string (*escape)(std::string_view))
+  // `escape` makes the user's text safe where it is going. The legend must outlive the grid.
+  Grid(const Answer& answer, const Legend& legend, std::string (*escape)(std::string_view))
       : answer_(answer) {
     const auto escaped = [escape](Row names) {
       std::ranges::transform(names, names.begin(), escape);
@@ -96,12 +110,19 @@ class Grid {
     size_t first = 0;
     const size_t end = answer.shape.size() - (legend.edges.empty() ? 0 : 1);
     if (!legend.quantiles.empty()) keys_.push_back({"q", first++, shifted(legend.quantiles, 0)});
-    if (!legend.labels.empty()) {
-      keys_.push_back({legend.title.empty() ? "label" : escape(legend.title), first++,
-                       escaped(std::move(legend.labels))});
+    if (const Labels& labels = legend.labels; !labels.empty()) {
+      for (size_t column = 0; column < labels.width(); ++column) {
+        std::string title = escape(legend.titles[column]);
+        if (title.empty())
+          title = labels.width() == 1 ? "label" : absl::StrCat("label", column + 1);
+        keys_.push_back({std::move(title), first, [&labels, escape, column](int64_t group) {
+                           return escape(labels.At(group, column));
+                         }});
+      }
+      ++first;
     }
     if (!legend.columns.empty()) {
-      keys_.push_back({"column", end - 1, escaped(std::move(legend.columns))});
+      keys_.push_back({"column", end - 1, escaped(legend.columns)});
       first = end;
     }
     for (size_t axis = first; axis < end; ++axis) {
@@ -120,6 +141,7 @@ class Grid {
 
   Row At(int64_t output) const {
     Row row;
+    row.reserve(header_.size());
     for (const Key& key : keys_) {
       const int64_t stride = Product(std::span(answer_.shape).subspan(key.axis + 1));
       row.push_back(key.text(output / stride % answer_.shape[key.axis]));
@@ -147,8 +169,8 @@ std::string CsvCell(std::string_view text) {
   return absl::StrCat("\"", guard, absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
 }
 
-void WriteCsv(const Answer& answer, Legend legend, std::ostream& out) {
-  const Grid grid(answer, std::move(legend), CsvCell);
+void WriteCsv(const Answer& answer, const Legend& legend, std::ostream& out) {
+  const Grid grid(answer, legend, CsvCell);
   out << absl::StrJoin(grid.Header(), ",") << '\n';
   for (int64_t output = 0, end = Product(answer.shape); output < end; ++output) {
     out << absl::StrJoin(grid.At(output), ",") << '\n';
@@ -189,7 +211,7 @@ std::string Bar(int64_t count, int64_t tallest) {
   return absl::StrJoin(Row(eighths / 8, "█"), "").append(kEighths[eighths % 8]);
 }
 
-void WriteTable(const Answer& answer, Legend legend, std::ostream& out) {
+void WriteTable(const Answer& answer, const Legend& legend, std::ostream& out) {
   constexpr int64_t kRowsOnTerminal = 100;
   const std::vector<Column>& columns = answer.columns;
   if (answer.shape.empty()) {
@@ -207,7 +229,7 @@ void WriteTable(const Answer& answer, Legend legend, std::ostream& out) {
   for (int64_t i = 0; drawn && i < outputs; ++i)
     tallest = std::max(tallest, columns[0].At<int64_t>(i));
 
-  const Grid grid(answer, std::move(legend), Printable);
+  const Grid grid(answer, legend, Printable);
   const auto row_at = [&](int64_t i) {
     Row row = i == 0 ? grid.Header() : grid.At(i - 1);
     if (drawn) row.push_back(i == 0 ? "" : Bar(columns[0].At<int64_t>(i - 1), tallest));
@@ -224,7 +246,7 @@ bool Fits(const Legend& legend, const Answer& answer) {
     std::erase(lengths, 0);
     return lengths;
   };
-  const auto first = described({std::ssize(legend.quantiles), std::ssize(legend.labels)});
+  const auto first = described({std::ssize(legend.quantiles), legend.labels.size()});
   const auto last = described({std::ssize(legend.columns), BinsOf(legend)});
   const std::span shape = answer.shape;
   return first.size() + last.size() <= shape.size() &&
@@ -255,15 +277,15 @@ absl::Status CheckOutputFlags(const OutputFlags& flags, bool has_labels,
   return CheckOutput(flags.state_file, {&flags.file, 1});
 }
 
-absl::Status Output(const Answer& answer, Legend legend, const OutputFlags& flags) {
+absl::Status Output(const Answer& answer, const Legend& legend, const OutputFlags& flags) {
   if (!Fits(legend, answer)) return absl::InternalError("the answer does not fit the question");
   if (!flags.file.empty()) {
     return WriteFile(flags.file, [&](std::ostream& out) {
-      IsNpy(flags.file) ? WriteNpy(answer, legend, out) : WriteCsv(answer, std::move(legend), out);
+      IsNpy(flags.file) ? WriteNpy(answer, legend, out) : WriteCsv(answer, legend, out);
     });
   }
   if (flags.json) return WriteJson(answer, legend, std::cout);
-  WriteTable(answer, std::move(legend), std::cout);
+  WriteTable(answer, legend, std::cout);
   return absl::OkStatus();
 }
 

@@ -8,15 +8,16 @@
 #include <vector>
 
 #include "client/cli/commands.h"
+#include "client/cli/labels.h"
 
 namespace gpureduce::cli {
 
 // What the outputs stand for. Quantiles have the first axis and labels the next; bins have the
 // last.
 struct Legend {
-  // The name of the column that the labels came from, if it had one.
-  std::string title;
-  std::vector<std::string> labels;
+  // The name of each column that the labels came from, which is empty if it had none.
+  std::vector<std::string> titles;
+  Labels labels;
   std::vector<double> quantiles;
   std::vector<double> edges;
   // A table's columns, along the last axis but for bins. Any axis that is not described then has
@@ -31,7 +32,7 @@ absl::Status CheckOutputFlags(const OutputFlags& flags, bool has_labels,
                               std::span<const std::string> inputs);
 
 // Writes results to standard output, or to flags.file.
-absl::Status Output(const Answer& answer, Legend legend, const OutputFlags& flags);
+absl::Status Output(const Answer& answer, const Legend& legend, const OutputFlags& flags);
 
 }  // namespace gpureduce::cli
 

@@ -11,8 +11,8 @@
 #include "client/cli/commands.h"
 #include "client/cli/files.h"
 #include "client/cli/flag_names.h"
+#include "client/cli/grouping.h"
 #include "client/cli/input.h"
-#include "client/cli/labels.h"
 #include "client/cli/offsets.h"
 #include "client/cli/operand_files.h"
 #include "client/cli/output.h"
@@ -54,9 +54,8 @@ Number ParseFilter(std::string_view flag, const std::string& text, DType dtype) 
   return number;
 }
 
-// Everything but the groups. `columns` are the input's names, if it has any.
-absl::StatusOr<Reduction> Describe(const ReduceFlags& flags, DType dtype,
-                                   std::span<const std::string> columns = {}) {
+// Everything but the groups and the operands.
+absl::StatusOr<Reduction> Describe(const ReduceFlags& flags, DType dtype) {
   Reduction reduction = flags.reduction;
   reduction.dtype = dtype;
   if (reduction.statistics.empty()) reduction.statistics = DefaultStatistics(flags);
@@ -77,7 +76,6 @@ absl::StatusOr<Reduction> Describe(const ReduceFlags& flags, DType dtype,
   if (!flags.offsets_file.empty()) {
     GPUREDUCE_ASSIGN_OR_RETURN(reduction.offsets, ReadOffsets(flags.offsets_file));
   }
-  GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, columns, reduction));
   return reduction;
 }
 
@@ -129,50 +127,40 @@ void NoteColumnOrder(const ReduceFlags& flags, const readers::ArrayInfo& array) 
                                 formats::QuotedList(columns)));
 }
 
-absl::StatusOr<Answer> ReduceFiles(const ReduceFlags& flags, Legend& legend) {
-  Labels labels;
-  readers::ReadOptions read = flags.read;
-  read.label = std::bind_front(&Labels::Add, &labels);
-  GPUREDUCE_ASSIGN_OR_RETURN(const auto input, Input::Open(flags.files, read));
-  const readers::ArrayInfo& array = input->info();
-  GPUREDUCE_ASSIGN_OR_RETURN(Reduction reduction, Describe(flags, array.dtype, array.columns));
-  if (reduction.shape.empty()) reduction.shape = array.shape;
-  if (read.text.labels) {
-    if (reduction.axis.empty()) reduction.axis = {0};
-    if (std::ranges::none_of(reduction.axis, [&](int64_t axis) {
-          return axis == 0 || axis == -std::ssize(array.shape);
-        })) {
-      return absl::InvalidArgumentError("--by groups the rows, so --axis must include 0");
-    }
+absl::StatusOr<Answer> ReduceGroups(const ReduceFlags& flags, Legend& legend) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const auto grouping, Grouping::Open(flags));
+  const readers::ArrayInfo& array = grouping->info();
+  GPUREDUCE_ASSIGN_OR_RETURN(Reduction reduction, Describe(flags, array.dtype));
+  reduction.shape = array.shape;
+  if (reduction.axis.empty()) reduction.axis = {0};
+  const auto is_rows = [&](int64_t axis) { return axis == 0 || axis == -std::ssize(array.shape); };
+  if (std::ranges::none_of(reduction.axis, is_rows)) {
+    return absl::InvalidArgumentError("--by groups the rows, so --axis must include 0");
   }
   const bool per_column = IsPerColumn(flags, reduction);
-  if (!read.text.labels) {
-    Rewind rewind;
-    if (input->CanRewind()) rewind = std::bind_front(&Input::Rewind, input.get());
-    GPUREDUCE_ASSIGN_OR_RETURN(
-        Answer answer, ReduceSource(flags, std::move(reduction),
-                                    std::bind_front(&Input::Read, input.get()), rewind, legend));
-    if (per_column) legend.columns = array.columns;
-    NoteColumnOrder(flags, array);
-    return answer;
-  }
-
-  // The number of groups comes first on the wire, and only the last row settles it.
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::string values, ReadAll(*input));
-  if (values.empty())
-    return InFile(flags.files[0], absl::InvalidArgumentError("it has no rows to group"));
+  GPUREDUCE_ASSIGN_OR_RETURN(Answer answer, grouping->Reduce(std::move(reduction), legend));
   if (per_column) legend.columns = array.columns;
-  if (array.columns.size() == 1 && flags.reduction.shape.empty()) {
-    legend.only_column = array.columns[0];
-  }
-  legend.title = array.labels_name;
-  legend.labels = std::move(labels).Finish(reduction);
-  std::string_view rest = values;
-  const auto rewind = [&] {
-    rest = values;
-    return absl::OkStatus();
-  };
-  return ReduceSource(flags, std::move(reduction), SourceOf(rest), rewind, legend);
+  if (array.columns.size() == 1) legend.only_column = array.columns[0];
+  legend.titles = array.label_names;
+  return answer;
+}
+
+absl::StatusOr<Answer> ReduceFiles(const ReduceFlags& flags, Legend& legend) {
+  if (!flags.read.text.labels.empty()) return ReduceGroups(flags, legend);
+  GPUREDUCE_ASSIGN_OR_RETURN(const auto input, Input::Open(flags.files, flags.read));
+  const readers::ArrayInfo& array = input->info();
+  GPUREDUCE_ASSIGN_OR_RETURN(Reduction reduction, Describe(flags, array.dtype));
+  GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, array.columns, reduction));
+  if (reduction.shape.empty()) reduction.shape = array.shape;
+  const bool per_column = IsPerColumn(flags, reduction);
+  Rewind rewind;
+  if (input->CanRewind()) rewind = std::bind_front(&Input::Rewind, input.get());
+  GPUREDUCE_ASSIGN_OR_RETURN(
+      Answer answer, ReduceSource(flags, std::move(reduction),
+                                  std::bind_front(&Input::Read, input.get()), rewind, legend));
+  if (per_column) legend.columns = array.columns;
+  NoteColumnOrder(flags, array);
+  return answer;
 }
 
 absl::StatusOr<Answer> ReduceDataset(const ReduceFlags& flags, Legend& legend) {
@@ -180,6 +168,7 @@ absl::StatusOr<Answer> ReduceDataset(const ReduceFlags& flags, Legend& legend) {
   GPUREDUCE_ASSIGN_OR_RETURN(const auto client, Connect(flags.connection));
   GPUREDUCE_ASSIGN_OR_RETURN(const Dataset dataset, client->Get(*flags.dataset, Brief(call)));
   GPUREDUCE_ASSIGN_OR_RETURN(Reduction reduction, Describe(flags, dataset.dtype));
+  GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, {}, reduction));
   const OffsetsReach reach(reduction, flags.offsets_file);
   const auto ask = [&](Reduction step) {
     return client->Reduce(std::move(step), dataset.Slice(flags.slice), call);
@@ -232,7 +221,7 @@ absl::Status CheckFlags(const ReduceFlags& flags) {
   const std::vector<std::string> inputs = InputsOf(flags);
   GPUREDUCE_RETURN_IF_ERROR(CheckReadOnce(inputs));
   GPUREDUCE_RETURN_IF_ERROR(
-      CheckOutputFlags(flags.output, flags.read.text.labels.has_value(), inputs));
+      CheckOutputFlags(flags.output, !flags.read.text.labels.empty(), inputs));
   return CheckOutput(flags.output.state_file, inputs);
 }
 
@@ -242,7 +231,6 @@ absl::StatusOr<Reduction> QuestionOf(const ReduceFlags& flags) {
   GPUREDUCE_RETURN_IF_ERROR(CheckHasState(flags));
   ReduceFlags shared = flags;
   if (flags.reduction.statistics.empty()) shared.reduction.statistics = DefaultStatistics(flags);
-  for (const OperandFlag& kind : kOperandFlags) shared.*kind.file = {};
   // For this type, a filter's number is kept as an integer if it is one, and else as a float64.
   return Describe(shared, DType::kInt64);
 }
@@ -265,13 +253,14 @@ absl::Status RunReduce(const ReduceFlags& flags) {
       Answer answer, flags.dataset ? ReduceDataset(flags, legend) : ReduceFiles(flags, legend));
   if (!flags.output.state_file.empty()) {
     // The state is saved first, so that the work survives a finish that fails.
-    const SavedState saved{std::move(answer.state), legend};
+    SavedState saved{std::move(answer.state), std::move(legend)};
     GPUREDUCE_ASSIGN_OR_RETURN(const FileLock lock, FileLock::Take(flags.output.state_file));
     GPUREDUCE_RETURN_IF_ERROR(Save(saved, flags.output.state_file));
     const FinishOptions finish{.ddof = asked.ddof, .result_dtype = asked.result_dtype};
     GPUREDUCE_ASSIGN_OR_RETURN(answer, Finish(saved.state, finish));
+    legend = std::move(saved.legend);
   }
-  return Output(answer, std::move(legend), flags.output);
+  return Output(answer, legend, flags.output);
 }
 
 absl::Status RunMerge(const MergeFlags& flags) {

@@ -42,6 +42,10 @@ struct ToText {
   std::string operator()(const std::vector<std::string>& list) const {
     return Printable(absl::StrJoin(list, ", "));
   }
+  std::string operator()(const std::vector<Row>& lists) const {
+    return absl::StrJoin(lists, "; ",
+                         [this](std::string* text, const Row& list) { *text += (*this)(list); });
+  }
   std::string operator()(const Column& column) const { return TextAt(column, 0); }
   std::string operator()(int64_t number) const { return absl::StrCat(number); }
   std::string operator()(double number) const { return absl::StrCat(number); }

@@ -17,7 +17,7 @@ namespace gpureduce::cli {
 
 // A Column has one output, which is shown to the last bit.
 using Field = std::variant<int64_t, double, std::string, std::vector<int64_t>,
-                           std::vector<std::string>, Column>;
+                           std::vector<std::string>, std::vector<std::vector<std::string>>, Column>;
 using Report = std::vector<std::pair<std::string_view, Field>>;
 using Row = std::vector<std::string>;
 

@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "absl/crc/crc32c.h"
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/files.h"
 #include "client/cli/labels.h"
 #include "client/cli/output_file.h"
@@ -21,13 +22,16 @@
 namespace gpureduce::cli {
 namespace {
 
-constexpr std::string_view kMagic = "\x89GRL\x01";
+constexpr std::string_view kMagic = "\x89GRL";
+// The first is still written where it will do, as the released command line reads only that.
+constexpr int kVersionOfOneTitle = 1;
+constexpr int kVersionOfSeveralTitles = 2;
 
 uint32_t Checksum(std::string_view bytes) {
   return static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
 }
 
-void PutText(const std::string& text, std::string& out) {
+void PutText(std::string_view text, std::string& out) {
   state::PutVarint(text.size(), out);
   out += text;
 }
@@ -36,33 +40,59 @@ std::vector<std::string> Names(const Legend& legend) {
   return legend.only_column.empty() ? legend.columns : std::vector{legend.only_column};
 }
 
+void PutTexts(const std::vector<std::string>& texts, std::string& out) {
+  state::PutVarint(texts.size(), out);
+  for (const std::string& text : texts) PutText(text, out);
+}
+
 std::string EncodeLegend(const Legend& legend) {
-  const std::vector<std::string> names = Names(legend);
+  const Labels& labels = legend.labels;
   std::string out(kMagic);
-  PutText(legend.title, out);
-  for (const auto* list : {&legend.labels, &names}) {
-    state::PutVarint(list->size(), out);
-    for (const std::string& text : *list) PutText(text, out);
+  if (labels.width() == 1) {
+    state::PutFixed(kVersionOfOneTitle, 1, out);
+    PutText(legend.titles[0], out);
+  } else {
+    state::PutFixed(kVersionOfSeveralTitles, 1, out);
+    PutTexts(legend.titles, out);
   }
+  state::PutVarint(labels.size(), out);
+  for (int64_t group = 0; group < labels.size(); ++group) {
+    for (size_t column = 0; column < labels.width(); ++column)
+      PutText(labels.At(group, column), out);
+  }
+  PutTexts(Names(legend), out);
   state::PutFixed(Checksum(out), 4, out);
   return out;
 }
 
-// Whether the labels are distinct and sorted, and they and the columns describe outputs of `shape`.
-bool Describes(const Legend& legend, const std::vector<int64_t>& shape) {
-  std::vector<std::string> sorted = legend.labels;
-  SortLabels(sorted);
-  if (sorted != legend.labels || std::ranges::adjacent_find(sorted) != sorted.end()) return false;
-  return !sorted.empty() && !shape.empty() && shape[0] == std::ssize(sorted) &&
-         (legend.columns.empty() || (shape.size() == 2 && shape[1] == std::ssize(legend.columns)));
+// A file may hold its text in any of Unicode's forms.
+std::vector<std::string> ReadNames(int64_t count, state::Reader& reader) {
+  std::vector<std::string> names;
+  for (; count > 0 && reader.Fault() == nullptr; --count) {
+    names.push_back(readers::Composed(reader.Bytes(reader.Varint())));
+  }
+  return names;
 }
 
-// The state in which group i of this one is at places[i]. Those that share a place are merged.
-absl::StatusOr<std::string> Regroup(std::string_view state, std::span<const int32_t> places) {
-  const std::vector<int64_t> rows(places.begin(), places.end());
-  state::Merger merger;
-  GPUREDUCE_RETURN_IF_ERROR(merger.Add(state, {.rows = rows}));
-  return std::move(merger).Seal();
+Legend ReadLegend(bool several, state::Reader& reader) {
+  Legend legend{.titles = ReadNames(several ? reader.Varint() : 1, reader)};
+  if (several && legend.titles.size() < 2) reader.Fail("it has too few titles");
+  if (reader.Fault() != nullptr) return legend;
+  legend.labels = Labels(legend.titles.size());
+  for (int64_t left = reader.Varint(); left > 0 && reader.Fault() == nullptr; --left) {
+    for (size_t column = 0; column < legend.titles.size(); ++column) {
+      legend.labels.Append(reader.Bytes(reader.Varint()));
+    }
+  }
+  legend.columns = ReadNames(reader.Varint(), reader);
+  return legend;
+}
+
+// Whether the labels are distinct and sorted, and they and the columns describe outputs of `shape`.
+bool Describes(const Legend& legend, const std::vector<int64_t>& shape) {
+  const Labels& labels = legend.labels;
+  return labels.AreAscending() && !labels.empty() && !shape.empty() && shape[0] == labels.size() &&
+         (legend.columns.empty() || (shape.size() == 2 && shape[1] == std::ssize(legend.columns)));
 }
 
 absl::StatusOr<SavedState> Decode(std::string_view bytes) {
@@ -72,33 +102,45 @@ absl::StatusOr<SavedState> Decode(std::string_view bytes) {
   }
   absl::Status damaged = absl::InvalidArgumentError("the state's labels are damaged or truncated");
   state::Reader reader(bytes.substr(kMagic.size()));
-  Legend legend{.title = std::string(reader.Bytes(reader.Varint()))};
-  for (auto* list : {&legend.labels, &legend.columns}) {
-    for (int64_t left = reader.Varint(); left > 0 && reader.Fault() == nullptr; --left) {
-      list->emplace_back(reader.Bytes(reader.Varint()));
-    }
+  const uint64_t version = reader.Fixed(1);
+  if (version > kVersionOfSeveralTitles) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the state needs a newer release: its labels are of version ", version));
   }
+  Legend legend = ReadLegend(version == kVersionOfSeveralTitles, reader);
   const uint32_t checksum = Checksum(bytes.substr(0, bytes.size() - reader.Rest().size()));
-  if (reader.Fixed(4) != checksum || reader.Fault() != nullptr) return damaged;
+  if (reader.Fixed(4) != checksum || reader.Fault() != nullptr || version == 0) return damaged;
   GPUREDUCE_ASSIGN_OR_RETURN(const StateInfo info, InspectState(reader.Rest()));
   if (info.shape.size() == 1 && legend.columns.size() == 1) {
-    legend.only_column = readers::Composed(std::exchange(legend.columns, {})[0]);
+    legend.only_column = std::exchange(legend.columns, {})[0];
   }
   if (!Describes(legend, info.shape)) return damaged;
+  if (legend.labels.AreComposed()) return SavedState{std::string(reader.Rest()), std::move(legend)};
 
-  // A file may hold its text in any of Unicode's forms.
-  legend.title = readers::Composed(legend.title);
-  std::ranges::transform(legend.columns, legend.columns.begin(), readers::Composed);
-  const std::vector<int32_t> places = UnifyLabels(legend.labels);
-  GPUREDUCE_ASSIGN_OR_RETURN(std::string state, Regroup(reader.Rest(), places));
+  LabelMerger merger(legend.labels.width());
+  GPUREDUCE_RETURN_IF_ERROR(merger.Add(reader.Rest(), legend.labels));
+  GPUREDUCE_ASSIGN_OR_RETURN(std::string state, std::move(merger).Seal(legend.labels));
   return SavedState{std::move(state), std::move(legend)};
 }
 
-std::string Grouping(const Legend& legend) {
-  if (legend.labels.empty()) return "no --by";
-  return absl::StrCat(
-      "--by ", legend.title.empty() ? "a column with no name" : formats::Quoted(legend.title),
-      Names(legend).empty() ? "" : " of ", formats::QuotedList(Names(legend)));
+std::string DescribeGrouping(const Legend& legend) {
+  if (legend.titles.empty()) return "no --by";
+  const auto add = [](std::string* words, const std::string& title) {
+    absl::StrAppend(words, "--by ",
+                    title.empty() ? "a column with no name" : formats::Quoted(title));
+  };
+  return absl::StrCat(absl::StrJoin(legend.titles, " ", add), Names(legend).empty() ? "" : " of ",
+                      formats::QuotedList(Names(legend)));
+}
+
+// As MatchColumns, but where that fails case does not matter, as it does not to --by.
+absl::StatusOr<std::vector<size_t>> MatchTitles(std::vector<std::string> found,
+                                                std::vector<std::string> wanted) {
+  if (auto order = readers::MatchColumns(found, wanted, ""); order.ok()) return order;
+  for (auto* titles : {&found, &wanted}) {
+    for (std::string& title : *titles) absl::AsciiStrToLower(&title);
+  }
+  return readers::MatchColumns(found, wanted, "");
 }
 
 }  // namespace
@@ -120,41 +162,32 @@ absl::StatusOr<SavedState> Load(const std::string& path) {
 
 absl::Status SavedStates::Add(const SavedState& saved) {
   const Legend& theirs = saved.legend;
-  if (!first_) first_ = theirs;
-  Legend& ours = *first_;
+  Legend& ours = legend_;
+  if (!merger_) {
+    ours = {.titles = theirs.titles, .columns = theirs.columns};
+    merger_.emplace(theirs.labels.width());
+  }
   // A state has no such name if its table had no header, or if an older version saved it.
   if (ours.only_column.empty() && ours.columns.empty()) ours.only_column = theirs.only_column;
-  if (ours.labels.empty() != theirs.labels.empty() ||
+  const auto cells = MatchTitles(theirs.titles, ours.titles);
+  if (!cells.ok() || ours.titles.size() != theirs.titles.size() ||
       ours.columns.empty() != theirs.columns.empty() ||
-      (!theirs.only_column.empty() && ours.only_column != theirs.only_column) ||
-      !absl::EqualsIgnoreCase(ours.title, theirs.title)) {
+      (!theirs.only_column.empty() && ours.only_column != theirs.only_column)) {
     return absl::InvalidArgumentError(absl::StrCat("cannot merge a state made with ",
-                                                   Grouping(theirs), " into one made with ",
-                                                   Grouping(ours)));
+                                                   DescribeGrouping(theirs), " into one made with ",
+                                                   DescribeGrouping(ours)));
   }
   GPUREDUCE_ASSIGN_OR_RETURN(
       const std::vector<size_t> sources,
       readers::MatchColumns(theirs.columns, ours.columns, "the first state"));
   std::vector<int64_t> columns(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) columns[sources[i]] = static_cast<int64_t>(i);
-  std::vector<int64_t> rows;
-  rows.reserve(theirs.labels.size());
-  for (const std::string& label : theirs.labels) {
-    rows.push_back(rows_.try_emplace(label, std::ssize(rows_)).first->second);
-  }
-  return merger_.Add(saved.state, {.rows = rows, .columns = columns});
+  return merger_->Add(saved.state, theirs.labels, *cells, columns);
 }
 
 absl::StatusOr<SavedState> SavedStates::Merge() && {
-  SavedState merged{.legend = std::move(first_).value_or(Legend{})};
-  std::vector<std::string>& labels = merged.legend.labels;
-  labels.clear();
-  for (const auto& [label, row] : rows_) labels.push_back(label);
-  SortLabels(labels);
-  std::vector<int64_t> order;
-  order.reserve(labels.size());
-  for (const std::string& label : labels) order.push_back(rows_.at(label));
-  GPUREDUCE_ASSIGN_OR_RETURN(merged.state, std::move(merger_).Seal(order));
+  SavedState merged{.legend = std::move(legend_)};
+  GPUREDUCE_ASSIGN_OR_RETURN(merged.state, std::move(*merger_).Seal(merged.legend.labels));
   return merged;
 }
 

@@ -1,17 +1,16 @@
-// The files of --save-state: a plain state, or for --by, one behind its labels. docs/cli.md has the
-// format.
+// The files of --save-state: a plain state, or for --by, one behind its labels. docs/states.md has
+// the format.
 
 #ifndef CLIENT_CLI_SAVED_STATE_H_
 #define CLIENT_CLI_SAVED_STATE_H_
 
-#include <cstdint>
 #include <optional>
 #include <string>
-#include <unordered_map>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cli/label_merger.h"
 #include "client/cli/output.h"
-#include "kernels/state/merger.h"
 
 namespace gpureduce::cli {
 
@@ -26,8 +25,8 @@ absl::Status Save(const SavedState& saved, const std::string& path);
 // Its names and labels are in NFC, and groups whose labels differed only in that form are one.
 absl::StatusOr<SavedState> Load(const std::string& path);
 
-// Groups merge by label, and the result has those of all. Columns merge by name, in the order of
-// the first state.
+// Groups merge by label, and the result has those of all. Columns, of labels and of values, are
+// matched by name, in the order of the first state.
 class SavedStates {
  public:
   absl::Status Add(const SavedState& saved);
@@ -35,10 +34,9 @@ class SavedStates {
   absl::StatusOr<SavedState> Merge() &&;
 
  private:
-  std::optional<Legend> first_;
-  // The merger's row for each label. They are numbered as they first appear, and sorted at the end.
-  std::unordered_map<std::string, int64_t> rows_;
-  state::Merger merger_;
+  // That of the first state, without its labels.
+  Legend legend_;
+  std::optional<LabelMerger> merger_;
 };
 
 // Refuses edges other than those that a histogram's state was made with.

@@ -73,7 +73,7 @@ absl::Status CheckOptionsApply(Format format, const ReadOptions& options) {
   if (format != Format::kText && !text.columns.empty()) {
     return absl::InvalidArgumentError("--column is for tables, and this is a binary file");
   }
-  if (format != Format::kText && text.labels) {
+  if (format != Format::kText && !text.labels.empty()) {
     return absl::InvalidArgumentError("--by is for tables, and this is a binary file");
   }
   if (format != Format::kText && (text.first_line > 1 || text.last_line != kLastLine)) {

@@ -31,8 +31,8 @@ inline constexpr int64_t kLastLine = std::numeric_limits<int64_t>::max();
 struct TextOptions {
   // Each a name, or a position from 1. Empty means all.
   std::vector<std::string> columns;
-  // Likewise, a column that is not read as numbers: ReadOptions::label is given its cells.
-  std::optional<std::string> labels;
+  // Likewise, columns that are not read as numbers: ReadOptions::label is given their cells.
+  std::vector<std::string> labels;
   // Without `columns`, leaves out those that hold text, with a note, instead of refusing them.
   bool skip_text = false;
   // Of the columns that would be read, only those at these places, in this order. Empty means all.
@@ -64,8 +64,8 @@ struct ReadOptions {
   // Given the names of a table's columns that are to be read, it returns the order to read them
   // in, as places among those names, or nothing to leave them as they are.
   std::function<absl::StatusOr<std::vector<size_t>>(std::span<const std::string>)> arrange;
-  // Told each row's label, before its values are returned.
-  std::function<void(std::string)> label;
+  // Told each row's cells of TextOptions::labels, before its values are returned.
+  std::function<void(std::span<const std::string>)> label;
 };
 
 struct ArrayInfo {
@@ -74,8 +74,8 @@ struct ArrayInfo {
   std::vector<int64_t> shape;
   // The names of the columns that are read, in NFC, if the file is a table with a header.
   std::vector<std::string> columns;
-  // And that of the column of labels.
-  std::string labels_name;
+  // And those of the columns of labels, each of which is empty without a header.
+  std::vector<std::string> label_names;
   // Without a header, what a comment seems to call those columns. It is too unsure to match them
   // by.
   std::vector<std::string> commented_columns;

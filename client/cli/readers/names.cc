@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "formats/stored_array.h"
 
@@ -36,6 +37,7 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string Composed(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return std::string(text);
   utf8proc_uint8_t* composed = nullptr;
   const absl::Cleanup release = [&composed] { std::free(composed); };
   const utf8proc_ssize_t size =

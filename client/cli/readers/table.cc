@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -28,6 +29,8 @@ bool IsTotalLabel(std::string_view cell) {
 
 // A no-break space would make two groups that look alike.
 std::string LabelOf(std::string_view cell) {
+  const auto is_plain = [](char c) { return c != '"' && absl::ascii_isascii(c); };
+  if (std::ranges::all_of(cell, is_plain)) return std::string(cell);
   return absl::StrReplaceAll(Undouble(cell), {{"\u00a0", " "}, {"\u202f", " "}});
 }
 
@@ -48,7 +51,9 @@ ArrayInfo Describe(const TableFormat& format, DType dtype) {
                  .commented_columns = NamesRead(format, format.commented_names),
                  .positions = format.columns};
   if (format.columns.size() > 1) info.shape.push_back(std::ssize(format.columns));
-  if (format.labels && !format.names.empty()) info.labels_name = format.names[*format.labels];
+  for (const size_t column : format.labels) {
+    info.label_names.push_back(format.names.empty() ? "" : format.names[column]);
+  }
   return info;
 }
 
@@ -84,7 +89,7 @@ class TableReader final : public ArrayReader {
       if (LeaveOut()) continue;
       GPUREDUCE_RETURN_IF_ERROR(CheckRow());
       total_line_ = IsTotalLabel(row_.cells[0]) ? line_ : 0;
-      if (format_.labels) options_.label(LabelOf(row_.cells[*format_.labels]));
+      if (!format_.labels.empty()) TellLabel();
       ++rows_;
       return true;
     }
@@ -93,6 +98,12 @@ class TableReader final : public ArrayReader {
     for (const std::string& note : notes_.Take()) options_.note(note);
     GPUREDUCE_RETURN_IF_ERROR(CheckEnd());
     return false;
+  }
+
+  void TellLabel() {
+    label_.clear();
+    for (const size_t column : format_.labels) label_.push_back(LabelOf(row_.cells[column]));
+    options_.label(label_);
   }
 
   // Whether the record is no row. All that may have been meant as one get a note.
@@ -240,6 +251,7 @@ class TableReader final : public ArrayReader {
   // Unset until some number shows it.
   std::optional<char> decimal_;
   Record row_;
+  std::vector<std::string> label_;
   int64_t line_ = 0;
   int64_t rows_ = 0;
   size_t next_column_;
@@ -290,7 +302,7 @@ const std::string* FindDoubtfulName(const TableFormat& format, const TextOptions
   const auto& names = format.names;
   const auto by_name = [](const std::string& column) { return !IsNumber(column); };
   if (options.header || std::ranges::any_of(options.columns, by_name)) return nullptr;
-  if (options.labels && by_name(*options.labels)) return nullptr;
+  if (std::ranges::any_of(options.labels, by_name)) return nullptr;
   const auto doubtful = std::ranges::find_if(names, [&](const std::string& name) {
     // Nothing but its letters tells a lone name such as "O.5" from a value.
     return names.size() == 1 ? name.find_first_of("0123456789") != std::string::npos

@@ -60,7 +60,7 @@ std::vector<size_t> NumericColumns(const Sample& sample) {
 
 std::vector<std::string> NamedColumns(const TextOptions& options) {
   std::vector<std::string> named = options.columns;
-  if (options.labels) named.push_back(*options.labels);
+  named.insert(named.end(), options.labels.begin(), options.labels.end());
   std::ranges::transform(named, named.begin(), Composed);
   return named;
 }
@@ -230,14 +230,21 @@ absl::Status SelectColumns(const TextOptions& options, std::span<const size_t> n
   for (const std::string& wanted : options.columns) {
     GPUREDUCE_ASSIGN_OR_RETURN(format.columns.emplace_back(), FindColumn(format, wanted));
   }
-  if (options.labels) {
-    GPUREDUCE_ASSIGN_OR_RETURN(format.labels, FindColumn(format, *options.labels));
-    if (options.columns.empty() && format.width == 1) {
-      return ErrorAt(format.first_line, "the table has no column but that of --by");
+  for (const std::string& wanted : options.labels) {
+    GPUREDUCE_ASSIGN_OR_RETURN(const size_t column, FindColumn(format, wanted));
+    if (format.HoldsLabels(column)) {
+      return ErrorAt(format.first_line,
+                     absl::StrCat("--by has the column ", Quoted(wanted), " twice"));
     }
+    format.labels.push_back(column);
+  }
+  if (options.columns.empty() && format.labels.size() == format.width) {
+    return ErrorAt(format.first_line,
+                   absl::StrCat("the table has no column but ",
+                                format.width == 1 ? "that" : "those", " of --by"));
   }
   for (size_t i = 0; options.columns.empty() && i < format.width; ++i) {
-    if (i == format.labels) continue;
+    if (format.HoldsLabels(i)) continue;
     if (options.skip_text) {
       if (std::ranges::binary_search(numeric, i)) {
         format.columns.push_back(i);
@@ -317,6 +324,10 @@ std::optional<size_t> OnlyWord(std::vector<size_t> numeric, std::span<const std:
 
 }  // namespace
 
+bool TableFormat::HoldsLabels(size_t column) const {
+  return std::ranges::count(labels, column) > 0;
+}
+
 bool TableFormat::FitsWidth(const Record& record) const {
   return record.cells.size() >= width &&
          std::ranges::all_of(std::span(record.cells).subspan(width), &std::string_view::empty);
@@ -330,7 +341,8 @@ bool TableFormat::HasCellsOfRow(const Record& record) const {
 }
 
 bool TableFormat::IsRow(const Record& record) const {
-  if (record.LooksLikeComment() && (delimiter == kBlanks || (starts_with_numbers && labels != 0))) {
+  if (record.LooksLikeComment() &&
+      (delimiter == kBlanks || (starts_with_numbers && !HoldsLabels(0)))) {
     return false;
   }
   return HasCellsOfRow(record);
@@ -355,7 +367,7 @@ absl::StatusOr<TableFormat> FindTableFormat(std::string_view text, bool more_to_
   if (header) format.names.resize(format.width);
 
   const bool by_position =
-      options.labels || (!options.columns.empty() && Integer(options.columns[0]));
+      !options.labels.empty() || (!options.columns.empty() && Integer(options.columns[0]));
   if (!header && !by_position && !options.delimiter && IsFloat(dtype) && sample.votes > 0 &&
       MayBeOneColumn(sample, rows)) {
     return ErrorAt(format.first_line,
@@ -381,7 +393,7 @@ absl::StatusOr<TableFormat> FindTableFormat(std::string_view text, bool more_to_
   format.decimal = FindDecimalMark(sample, rows, format.columns);
   // A label such as "1.10" says nothing of how numbers are written.
   std::vector<size_t> numeric = finder.numeric();
-  std::erase(numeric, format.labels);
+  std::erase_if(numeric, [&](size_t column) { return format.HoldsLabels(column); });
   if (!format.decimal) format.decimal = FindDecimalMark(sample, rows, numeric);
   return format;
 }

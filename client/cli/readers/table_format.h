@@ -15,6 +15,7 @@
 namespace gpureduce::readers {
 
 struct TableFormat {
+  bool HoldsLabels(size_t column) const;
   bool FitsWidth(const Record& record) const;
   // Whether it has the table's width, and a value in some cell.
   bool HasCellsOfRow(const Record& record) const;
@@ -32,7 +33,7 @@ struct TableFormat {
   std::optional<size_t> only_word;
   // The cells to read.
   std::vector<size_t> columns;
-  std::optional<size_t> labels;
+  std::vector<size_t> labels;
   // Those that TextOptions::skip_text leaves out, by name or else by position.
   std::vector<std::string> skipped;
   // The header's line, or else the first row's; and the line at which rows start.

@@ -1,4 +1,4 @@
-"""Reads the states that the command line saves with --by. docs/cli.md has the format."""
+"""Reads the states that the command line saves with --by. docs/states.md has the format."""
 
 import math
 import unicodedata
@@ -13,17 +13,19 @@ from gpureduce._tables.columns import named_type
 from gpureduce._tables.query import Measure, Output, Query
 from gpureduce._tables.stored import Records, Stored
 
-_START = COMMAND_LINE_MAGIC + b"\x01"
+Label = tuple[str, ...]  # A text for each column of --by
+
+_ONE_TITLE, _SEVERAL_TITLES = 1, 2  # The versions
 _COUNT = 1  # The bit of that statistic
 _DAMAGED = "the state's labels are damaged or truncated"
 
 
 def decode(data: bytes) -> list[Stored]:
     """There are several if an older file has labels that are one in NFC. They are to be merged."""
-    if len(data) > len(COMMAND_LINE_MAGIC) and not data.startswith(_START):
+    if len(data) > len(COMMAND_LINE_MAGIC) and data[4] not in (_ONE_TITLE, _SEVERAL_TITLES):
         raise invalid(f"the state needs a newer release: its labels are of version {data[4]}")
     try:
-        title, labels, columns, opened = _parts(data)
+        titles, labels, columns, opened = _parts(data)
         outputs = [record.data for record in opened.records()]
     except IndexError:
         raise invalid(_DAMAGED) from None
@@ -33,17 +35,15 @@ def decode(data: bytes) -> list[Stored]:
     if not (fits and grouped and labels and len(columns) in (0, width)):
         raise invalid(_DAMAGED)
 
-    key = title or "label"
-    columns = [*(columns or [""] * width)]
-    names = [name or ("value" if width == 1 else f"value{i + 1}") for i, name in enumerate(columns)]
+    keys, names = _named(titles, "label"), _named(columns or [""] * width, "value")
     asked = tuple(Output(Measure(name), statistic) for name in names for statistic in header.names)
-    query = Query((key,), asked, header.has(records.SKIPNA))
+    query = Query(tuple(keys), asked, header.has(records.SKIPNA))
     types = dict.fromkeys(names, named_type(_type_name(header.dtype)))
     # Every output has its count, so this changes none of them.
     header = header._replace(statistics=header.statistics | _COUNT)
 
     layers: dict[int, list[int]] = {}
-    seen: Counter[str] = Counter()
+    seen: Counter[Label] = Counter()
     for row, label in enumerate(labels):
         layers.setdefault(seen[label], []).append(row)
         seen[label] += 1
@@ -51,7 +51,10 @@ def decode(data: bytes) -> list[Stored]:
         Stored(
             query,
             len(rows),
-            {key: pa.array([labels[row] for row in rows], pa.large_string())},
+            {
+                key: pa.array([labels[row][place] for row in rows], pa.large_string())
+                for place, key in enumerate(keys)
+            },
             types,
             {
                 Measure(name): Records(header, [outputs[row * width + place] for row in rows])
@@ -62,18 +65,28 @@ def decode(data: bytes) -> list[Stored]:
     ]
 
 
-def _parts(data: bytes) -> tuple[str, list[str], list[str], records.Opened]:
-    reader = records.Reader(data, len(_START))
-    title = reader.take(reader.varint())
-    labels, columns = (
-        [reader.take(reader.varint()) for _ in range(reader.varint())] for _ in range(2)
-    )
+def _named(names: list[str], default: str) -> list[str]:
+    numbered = len(names) > 1
+    return [name or f"{default}{i + 1 if numbered else ''}" for i, name in enumerate(names)]
+
+
+def _parts(data: bytes) -> tuple[list[str], list[Label], list[str], records.Opened]:
+    reader = records.Reader(data, len(COMMAND_LINE_MAGIC))
+
+    def texts(count: int) -> list[bytes]:
+        return [reader.take(reader.varint()) for _ in range(count)]
+
+    titles = texts(1 if reader.take(1)[0] == _ONE_TITLE else reader.varint())
+    cells = texts(reader.varint() * len(titles))
+    columns = texts(reader.varint())
     if records.checksum(data[: reader.at]) != reader.take(4):
         raise invalid(_DAMAGED)
     state = data[reader.at :]
     if len(state) < 8 or records.checksum(state[:-4]) != state[-4:]:
         raise invalid("the state is damaged or truncated, or has trailing bytes")
-    return _text(title), list(map(_text, labels)), list(map(_text, columns)), records.Opened(state)
+    keys = (map(_text, cells[place :: len(titles)]) for place in range(len(titles)))
+    labels = list(zip(*keys, strict=True))
+    return list(map(_text, titles)), labels, list(map(_text, columns)), records.Opened(state)
 
 
 def _text(data: bytes) -> str:
