@@ -1,8 +1,9 @@
 """Questions 1 to 7 and 9 of db-benchmark's group-by set, beside DuckDB in memory on all cores.
 
 Our table is resident, and both sides end with an Arrow table. Each time is the best of several
-after a first run, in which we number any new combination of keys. The variant `/parquet` is
-question 3 from a Parquet file, with nothing resident. Every result is checked against DuckDB's.
+after a first run, in which we number any new combination of keys. The variants `/parquet_` are two
+of the questions from Parquet files, with nothing resident, on a table of a tenth of the rows. Every
+result is checked against DuckDB's.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import timeit
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +21,14 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from local_server import local_server
 
 import gpureduce
 
 FEW, ROUNDS = 100, 3
+FILES = 10
+FROM_FILES = (1, 3)  # A question with few groups, and one with many
 
 
 class Question(NamedTuple):
@@ -58,19 +63,35 @@ QUESTIONS = {
 
 def make_table(rows: int) -> Any:
     """Keys of 100 values, and keys with 100 rows for each value."""
-    random, many = np.random.default_rng(0), max(rows // FEW, 1)
+    many = max(rows // FEW, 1)
+    counts = {"id1": FEW, "id2": FEW, "id3": many, "id4": FEW, "id5": FEW, "id6": many}
+    counts |= {"v1": 5, "v2": 15}
+    digits = {"id1": 3, "id2": 3, "id3": 10}
 
-    def numbers(count: int) -> Any:
-        return random.integers(1, count + 1, rows, np.int32)
+    def column(seed: int, name: str) -> Any:
+        random = np.random.default_rng(seed)
+        if name == "v3":
+            return random.uniform(0, 100, rows).round(6)
+        numbers = random.integers(1, counts[name] + 1, rows, np.int32)
+        if name not in digits:
+            return numbers
+        labels = [f"id{number:0{digits[name]}}" for number in range(counts[name] + 1)]
+        return pa.DictionaryArray.from_arrays(numbers, labels)
 
-    def texts(count: int, digits: int) -> Any:
-        labels = [f"id{number:0{digits}}" for number in range(count + 1)]
-        return pa.DictionaryArray.from_arrays(numbers(count), labels)
+    names = [*counts, "v3"]
+    with ThreadPoolExecutor() as threads:
+        return pa.table(list(threads.map(column, range(len(names)), names)), names=names)
 
-    keys = {"id1": texts(FEW, 3), "id2": texts(FEW, 3), "id3": texts(many, 10)}
-    keys |= {"id4": numbers(FEW), "id5": numbers(FEW), "id6": numbers(many)}
-    values = {"v1": numbers(5), "v2": numbers(15), "v3": random.uniform(0, 100, rows).round(6)}
-    return pa.table(keys | values)
+
+def load_peer(table: Any) -> Any:
+    peer = duckdb.connect()
+    # Enumerations are DuckDB's quickest keys, and what its entry in that benchmark uses for these.
+    for key in ("id1", "id2"):
+        labels = table[key].chunk(0).dictionary.to_pylist()
+        peer.execute(f"CREATE TYPE {key} AS ENUM {tuple(labels)}")
+    peer.register("arrow", table)
+    peer.execute("CREATE TABLE x AS SELECT * REPLACE (id1::id1 AS id1, id2::id2 AS id2) FROM arrow")
+    return peer
 
 
 def check(name: str, by: list[str], ours: Any, theirs: Any) -> None:
@@ -87,7 +108,13 @@ def check(name: str, by: list[str], ours: Any, theirs: Any) -> None:
 
 
 def seconds(
-    name: str, question: Question, gpu: gpureduce.Client, table: Any, peer: Any, source: str
+    name: str,
+    question: Question,
+    gpu: gpureduce.Client,
+    table: Any,
+    peer: Any,
+    source: str,
+    rounds: int,
 ) -> tuple[float, float]:
     keys = ", ".join(question.by)
 
@@ -102,28 +129,43 @@ def seconds(
         return peer.execute(sql).to_arrow_table()
 
     check(name, question.by, ours(), theirs())
-    own, other = (min(timeit.repeat(run, number=1, repeat=ROUNDS)) for run in (ours, theirs))
+    own, other = (min(timeit.repeat(run, number=1, repeat=rounds)) for run in (ours, theirs))
     return own, other
 
 
-def measure(gpu: gpureduce.Client, rows: int) -> Iterator[tuple[str, float, float]]:
-    table, peer = make_table(rows), duckdb.connect()
-    peer.register("arrow", table)
-    # Enumerations are DuckDB's quickest keys, and what its entry in that benchmark uses for these.
-    for key in ("id1", "id2"):
-        peer.execute(f"CREATE TYPE {key} AS ENUM (SELECT DISTINCT {key} FROM arrow ORDER BY 1)")
-    peer.execute("CREATE TABLE x AS SELECT * REPLACE (id1::id1 AS id1, id2::id2 AS id2) FROM arrow")
-    resident, times = gpu.put_table(table), []
+def of_resident(gpu: gpureduce.Client, rows: int) -> Iterator[tuple[str, float, float]]:
+    table = make_table(rows)
+    with ThreadPoolExecutor() as threads:
+        loading = threads.submit(load_peer, table)
+        resident, peer = gpu.put_table(table), loading.result()
+    times = []
     for number, question in QUESTIONS.items():
         name = f"table_group_by/q{number}"
-        times.append(seconds(name, question, gpu, resident, peer, "x"))
+        times.append(seconds(name, question, gpu, resident, peer, "x", ROUNDS))
         yield name, *times[-1]
     ours, theirs = map(statistics.geometric_mean, zip(*times, strict=True))
     yield "table_group_by", ours, theirs
+
+
+def of_files(gpu: gpureduce.Client, rows: int) -> Iterator[tuple[str, float, float]]:
+    table, peer, each = make_table(rows), duckdb.connect(), -(-rows // FILES)
+    # Plain text, as a writer is usually given it
+    table = table.cast(
+        pa.schema((f.name, getattr(f.type, "value_type", f.type)) for f in table.schema)
+    )
     with tempfile.TemporaryDirectory() as folder:
-        file, name = Path(folder, "x.parquet"), "table_group_by/parquet"
-        peer.execute(f"COPY x TO '{file}'")
-        yield name, *seconds(name, QUESTIONS[3], gpu, file, peer, f"'{file}'")
+        parts = [table.slice(start, each) for start in range(0, rows, each)]
+        paths = [Path(folder, f"{number}.parquet") for number in range(len(parts))]
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(pq.write_table, parts, paths))
+        for number in FROM_FILES:
+            name, source = f"table_group_by/parquet_q{number}", f"'{folder}/*.parquet'"
+            yield name, *seconds(name, QUESTIONS[number], gpu, folder, peer, source, rounds=1)
+
+
+def measure(gpu: gpureduce.Client, rows: int) -> Iterator[tuple[str, float, float]]:
+    yield from of_resident(gpu, rows)
+    yield from of_files(gpu, max(rows // 10, 1))
 
 
 def main() -> None:

@@ -61,17 +61,29 @@ def test_a_handle_follows_its_name_and_nothing_is_left_behind(gpu):
     assert names(gpu) <= before
 
 
-def test_a_failed_upload_leaves_the_old_table_and_nothing_else(gpu):
-    sales = gpu.put_table(SALES, "kept")
-    before = names(gpu)
-    for table, message in [
-        (SALES.append_column("tags", pa.array([[1]] * 1000)), "column 'tags'"),
-        ([SALES, SALES.drop_columns("day")], "'day' is in only some"),
-    ]:
-        with pytest.raises(gpureduce.InvalidArgumentError, match=message):
-            gpu.put_table(table, "kept")
-    assert names(gpu) <= before
-    assert_same_table(gpu.group_by(sales, "day", STATS), gpu.group_by(SALES, "day", STATS))
+def test_a_failed_upload_leaves_the_old_table_and_nothing_else():
+    with (
+        Server("--max-dataset-bytes", "1MiB") as small,
+        gpureduce.connect(small.address, retry_for=0) as gpu,
+    ):
+        sales = gpu.put_table(SALES, "kept")
+        before = names(gpu)
+        for table, message in [
+            (pa.table({name: np.ones(50_000) for name in "abc"}), "RESOURCE_EXHAUSTED"),
+            ([SALES, SALES.drop_columns("day")], "'day' is in only some"),
+        ]:
+            with pytest.raises(gpureduce.Error, match=message):
+                gpu.put_table(table, "kept")
+        assert names(gpu) == before
+        assert_same_table(gpu.group_by(sales, "day", STATS), gpu.group_by(SALES, "day", STATS))
+
+
+def test_a_column_of_another_type_is_refused_only_where_it_is_used(gpu):
+    sales = gpu.put_table(SALES.append_column("tags", pa.array([[1], None] * 500)))
+    assert gpu.group_by(sales, [], {"tags": "count"}).to_pylist() == [{"tags_count": 500}]
+    for by, stats in [("tags", STATS), ("shop", {"tags": "max"})]:
+        with pytest.raises(gpureduce.InvalidArgumentError, match="column 'tags' is list"):
+            gpu.group_by(sales, by, stats)
     gpu.drop(sales)
 
 

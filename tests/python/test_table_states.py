@@ -91,6 +91,10 @@ def test_other_questions_do_not_merge(gpu):
         state(ddof=0)
     with pytest.raises(InvalidArgumentError, match="neither statistics"):
         gpu.finish(state(), "mean")
+    total = gpu.accumulator("tables", ["sum"])
+    with pytest.raises(InvalidArgumentError, match="an accumulator keeps none"):
+        total.add(state())
+    total.drop()
 
 
 @pytest.fixture
@@ -115,6 +119,28 @@ def test_states_of_the_command_line_merge_by_label_and_name(gpu, saved):
     stats = dict.fromkeys(["kg", "cost"], ("sum", "var", "max"))
     states.append(gpu.group_by(table[4:], "shop", stats, partial=True))
     assert_same_table(gpu.finish(gpu.merge(states)), gpu.group_by(table, "shop", stats))
+
+
+def test_states_of_several_by_merge_with_those_of_python(gpu, saved):
+    stats = dict.fromkeys(["kg", "cost"], ("count", "sum", "max"))
+    stored = State((TESTS / "client/states/labels_version2.state").read_bytes())
+    fresh = saved("till,cost,kg,shop\n9,6400,64,s\n", "--by", "till", "--stats", "count,sum,max")
+    table = pa.table({"till": ["10"], "shop": ["n"], "kg": [128.0], "cost": [0.0]})
+    ours = gpu.group_by(table, ["till", "shop"], stats, partial=True)
+    result = gpu.finish(gpu.merge([stored, fresh, ours]))
+    assert result.select(["shop", "till", "kg_sum", "cost_max"]).to_pydict() == {
+        "shop": ["", "n", "n", "n", "s"],
+        "till": ["10", "", "10", "9", "9"],
+        "kg_sum": [4, 2, 145, 32, 72],
+        "cost_max": [400, 200, 1600, 3200, 6400],
+    }
+    data = bytes(stored)
+    for at in range(5, data.index(b"\x89GRS")):
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :]):
+            with pytest.raises(InvalidArgumentError, match="damaged or truncated"):
+                gpu.finish(State(damaged))
+    with pytest.raises(InvalidArgumentError, match="needs a newer release"):
+        gpu.finish(State(data[:4] + b"\x03" + data[5:]))
 
 
 def test_a_weighted_state_of_the_command_line_opens(gpu, saved):

@@ -272,4 +272,4 @@ def test_the_documented_example(server, monkeypatch, tmp_path, capsys):
 def test_the_benchmark_agrees_with_duckdb():
     command = [sys.executable, ROOT / "bench/python/table_group_by.py", "--rows", "3000", "--json"]
     cases = [json.loads(line)["case"] for line in subprocess.check_output(command).splitlines()]
-    assert len(cases) == 10 and "table_group_by" in cases
+    assert len(cases) == 11 and "table_group_by" in cases

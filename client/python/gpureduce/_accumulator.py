@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
-from gpureduce import _jobs, _labels, _shared_question, _store, _wire
+from gpureduce import _jobs, _labels, _shared_question, _store, _tables, _wire
 from gpureduce._answers import Answer, Results
 from gpureduce._connection import Connection, Method
 from gpureduce._errors import check_options, invalid
@@ -64,6 +64,8 @@ class Accumulator:
         check_options(part, sorted(_shared_question.OF_PART))
         if isinstance(x, State) and part:
             raise invalid(f"a state is already reduced: pass {', '.join(part)} to partial")
+        if isinstance(x, State) and _tables.is_labelled(bytes(x)):
+            raise invalid("the state has labels, and an accumulator keeps none: use merge")
         call = Call(self._client._pool)
         state = (
             x if isinstance(x, State) else self._client._partial(call, x, **self._options, **part)

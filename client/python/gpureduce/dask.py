@@ -118,7 +118,7 @@ def group_by(
     def task(method: str, **arguments: Any) -> Any:
         return delayed(functools.partial(_on_worker, settings, method, arguments), pure=False)
 
-    partial = task("group_by", by=by, stats=stats, skipna=skipna, partial=True)
+    partial = task("group_by", by=query.by, stats=stats, skipna=skipna, partial=True)
     states = [partial(partition) for partition in frame[used].to_delayed()]
     while len(states) > 1:
         starts = range(0, len(states), split_every)

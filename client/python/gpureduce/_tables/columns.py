@@ -20,6 +20,9 @@ Vector = Array | Dataset
 _TYPES = {
     **{name: pa.type_for_alias(name) for name in ("null", "bool", "float32", "float64")},
     **{f"{u}int{n}": pa.type_for_alias(f"{u}int{n}") for u in ("", "u") for n in (8, 16, 32, 64)},
+    **{name: pa.type_for_alias(name) for name in ("date32", "time64[ns]")},
+    **{f"timestamp[{unit}]": pa.timestamp(unit) for unit in ("ms", "us", "ns")},
+    **{f"duration[{unit}]": pa.duration(unit) for unit in ("ms", "us", "ns")},
     "other": pa.string(),
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
@@ -29,12 +32,21 @@ _INTEGERS = pa.decimal128(DIGITS, 0)
 def type_name(kind: Any) -> str:
     if pa.types.is_decimal128(kind):
         return f"decimal:{kind.scale}"
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return f"timestamp[{kind.unit}]:{kind.tz}"
     return "other" if isinstance(kind, pa.BaseExtensionType) else _NAMES.get(kind, "other")
 
 
 def named_type(name: str) -> Any:
-    family, _, scale = name.partition(":")
-    return pa.decimal128(DIGITS, int(scale)) if family == "decimal" else _TYPES[name]
+    family, _, detail = name.partition(":")
+    if family == "decimal":
+        return pa.decimal128(DIGITS, int(detail))
+    return pa.timestamp(_TYPES[family].unit, detail) if detail else _TYPES[family]
+
+
+def is_moment(kind: Any) -> bool:
+    """Dates, times and durations travel as their integers, and have only a count and extremes."""
+    return bool(pa.types.is_temporal(kind)) and type_name(kind) != "other"
 
 
 @dataclass(frozen=True)
@@ -42,20 +54,22 @@ class Column:
     """A decimal's digits are (high * 2**64 + values) * 10**zeros."""
 
     type: Any
-    values: Vector | None  # None unless it has numbers
+    values: Vector | None  # None if it has only a count
     valid: Vector | None  # None without nulls, since a mask is slower
     high: Vector | None = None  # None if 64 bits will do
     zeros: int = 0
 
     @classmethod
     def of(cls, array: Any) -> "Column":
-        kind = array.type
+        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
         valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
         if type_name(kind) == "other":
             return cls(kind, None, valid)
         if pa.types.is_decimal128(kind):
             return cls(kind, valid=valid, **_digits(array))
-        if kind in (pa.null(), pa.bool_()):
+        if is_moment(kind):
+            array = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
+        elif kind in (pa.null(), pa.bool_()):
             array = array.cast(pa.uint8() if kind == pa.bool_() else pa.float64())
         return cls(kind, (array if valid is None else array.fill_null(0)).to_numpy(), valid)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from typing import TYPE_CHECKING, Any
 
 import grpc
 import pyarrow as pa
 
+from gpureduce._dataset import Dataset
 from gpureduce._errors import Error
 from gpureduce._state import State
 from gpureduce._tables import MAGIC, Table, command_line, reading, resident, stored
@@ -16,7 +18,8 @@ from gpureduce._tables.columns import Column, Vector
 from gpureduce._tables.groups import Groups
 from gpureduce._tables.measures import Arrays, Rows
 from gpureduce._tables.partials import Partial
-from gpureduce._tables.query import Output, Query
+from gpureduce._tables.query import Measure, Output, Query
+from gpureduce._tables.threads import concurrently
 
 if TYPE_CHECKING:
     from gpureduce._client import Client
@@ -68,15 +71,16 @@ def _of_resident(gpu: Client, table: resident.Resident, query: Query, ddof: int 
 
 
 def _of_batches(gpu: Client, table: Any, query: Query, ddof: int | None) -> Any:
-    batches = reading.batches(table, query.columns)
-    ahead = [Batch.joined(list(batches))] if query.quantiles else [*itertools.islice(batches, 2)]
+    most = sys.maxsize if query.quantiles else reading.BATCH_ROWS
+    batches = reading.batches(table, query.columns, most)
+    ahead = [*itertools.islice(batches, 2)]
     if ddof is not None and len(ahead) == 1:
         groups = Groups(query.by)
         outputs = _outputs(_rows(gpu, ahead[0], query, groups), query, ddof)
         order, labels = groups.in_order()
         return pa.table(labels | {name: array.take(order) for name, array in outputs.items()})
     total = Partial(gpu, query)
-    for batch in itertools.chain(ahead, batches):
+    while batch := ahead.pop(0) if ahead else next(batches, None):
         total.add_rows(_rows(gpu, batch, query, total.groups))
     return State(stored.encode(total.stored())) if ddof is None else total.table(ddof)
 
@@ -93,7 +97,13 @@ def _rows(gpu: Client, batch: Batch, query: Query, groups: Groups) -> Rows:
 
 def _outputs(rows: Rows, query: Query, ddof: int) -> Arrays:
     """Of rows that are the whole table."""
-    results = {each: rows.results(each, names, ddof) for each, names in query.measures.items()}
+
+    def of_measure(measure: Measure) -> Arrays:
+        return rows.results(measure, query.measures[measure], ddof)
+
+    # With a resident table, most of the time goes in carrying the answers, which can overlap.
+    each = concurrently if isinstance(rows.codes, Dataset) else map
+    results = dict(zip(query.measures, each(of_measure, list(query.measures)), strict=True))
     quantiles: dict[Output, Any] = {}
     for measure, outputs in query.quantiles.items():
         found = rows.quantiles(measure, [float(output.q or 0) for output in outputs])

@@ -16,9 +16,10 @@ from gpureduce._dataset import Dataset
 from gpureduce._errors import Error, invalid
 from gpureduce._state import State
 from gpureduce._tables import totals
-from gpureduce._tables.columns import Column, Vector, decimals
+from gpureduce._tables.columns import Column, Vector, decimals, is_moment
 from gpureduce._tables.query import ROWS, SQUARES, Measure
 from gpureduce._tables.records import Opened
+from gpureduce._tables.threads import concurrently
 from gpureduce._tables.totals import Totals
 from gpureduce._wire import Array
 
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 Unrounded = State | list[Totals] | None
 Arrays = dict[str, Any]  # An Arrow array for each statistic
 
-_FETCHED_AT_ONCE = 1 << 24
+_FETCHED_AT_ONCE = 1 << 22
 
 
 def fetched(gpu: Client, vector: Vector) -> Array:
@@ -38,9 +39,12 @@ def fetched(gpu: Client, vector: Vector) -> Array:
     if not isinstance(vector, Dataset):
         return vector
     values = np.empty(vector.shape, vector.dtype)
-    for start in range(0, len(values), _FETCHED_AT_ONCE):
+
+    def fetch(start: int) -> None:
         run = slice(start, start + _FETCHED_AT_ONCE)
         values[run] = gpu.max(vector[run], segment_size=1)
+
+    concurrently(fetch, range(0, len(values), _FETCHED_AT_ONCE))
     return values
 
 
@@ -130,7 +134,9 @@ class Rows:
     def _request(self, measure: Measure, statistics: list[str]) -> tuple[Vector, dict[str, Any]]:
         columns = {name: self.columns[name] for name in measure.names if name != ROWS}
         for name, column in columns.items():
-            if column.values is None and (odd := set(statistics) - {"count"}):
+            possible = {"count", "min", "max"} if is_moment(column.type) else {"count"}
+            lacks_numbers = column.values is None or is_moment(column.type)
+            if lacks_numbers and (odd := set(statistics) - possible):
                 raise invalid(
                     f"column {name!r} is {column.type}, but {min(odd)} needs numbers: integers, "
                     "floats, booleans, or decimals of up to 38 digits"
@@ -199,6 +205,8 @@ def _arrays(results: Mapping[str, Array], kind: Any, groups: int) -> Arrays:
         if name in ("min", "max") and kind == pa.bool_():
             values = values != 0
         arrays[name] = _with_nulls(values, nulls)
+        if name in ("min", "max") and is_moment(kind):
+            arrays[name] = arrays[name].view(kind)
     return arrays
 
 

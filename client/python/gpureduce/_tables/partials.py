@@ -12,8 +12,8 @@ import pyarrow as pa
 from gpureduce._errors import InvalidArgumentError, invalid
 from gpureduce._state import State
 from gpureduce._tables import measures, records
-from gpureduce._tables.batches import NO_KIND, Batch, Kind
-from gpureduce._tables.columns import named_type, type_name
+from gpureduce._tables.batches import NO_KIND, Batch, Kind, disagreement
+from gpureduce._tables.columns import is_moment, named_type, type_name
 from gpureduce._tables.groups import Groups
 from gpureduce._tables.measures import Rows, Unrounded
 from gpureduce._tables.query import Measure, Query
@@ -74,6 +74,9 @@ class Partial:
     def _admit(self, types: Mapping[str, Any]) -> None:
         for name, kind in self._kinds.items():
             self._kinds[name] = kind.common(Kind(types[name]), name)
+            # Their extremes are held as integers, which only compare in one unit.
+            if is_moment(kind.type) and types[name] not in (kind.type, pa.null()):
+                raise disagreement(name, kind.type, types[name])
 
     def _check_query(self, theirs: Query) -> None:
         ours = self._query

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gpureduce._errors import invalid
 from gpureduce._question import CENSUS
+from gpureduce._wire import listed
 
 By = str | Sequence[str]
 Stats = Mapping[str, Any]
@@ -56,8 +57,9 @@ class Query:
 
     @classmethod
     def of(cls, by: By, stats: Stats, skipna: bool) -> "Query":
-        keys = [by] if isinstance(by, str) else by
-        if not isinstance(keys, Sequence) or not all(isinstance(key, str) for key in keys):
+        keys = listed(by)
+        # A set has no order, which the result's rows depend on.
+        if isinstance(by, set | frozenset) or not all(isinstance(key, str) for key in keys):
             raise invalid(f"by is {by!r}, but must be the name of a column, or a list of them")
         if not isinstance(stats, Mapping) or not stats:
             raise invalid(f"stats is {stats!r}, but must be a dict such as {{'price': 'sum'}}")
@@ -67,7 +69,7 @@ class Query:
                 raise invalid(f"stats names the column {column!r}, but a name must be text")
             several = isinstance(asked, list | tuple) and asked and not _has_argument(asked)
             outputs += [_output(column, each) for each in (asked if several else [asked])]
-        return cls(tuple(keys), tuple(outputs), bool(skipna))
+        return cls(tuple(map(str, keys)), tuple(outputs), bool(skipna))
 
     @property
     def measures(self) -> dict[Measure, list[str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import sys
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,12 +18,13 @@ import pyarrow.compute as pc
 from gpureduce._dataset import Dataset
 from gpureduce._errors import Error, invalid
 from gpureduce._tables import names, reading
-from gpureduce._tables.batches import Batch
+from gpureduce._tables.batches import Batch, chosen
 from gpureduce._tables.columns import Column, Vector
-from gpureduce._tables.groups import Groups, Labels
+from gpureduce._tables.groups import Groups, Labels, can_be_key, check_key, looked_up
 from gpureduce._tables.measures import Rows, fetched
 from gpureduce._tables.query import Query
 from gpureduce._tables.stored import from_arrow_bytes, to_arrow_bytes
+from gpureduce._tables.threads import concurrently
 from gpureduce._wire import Array
 
 if TYPE_CHECKING:
@@ -47,7 +49,9 @@ class Resident:
     _labels: dict[tuple[str, ...], Labels] = field(default_factory=dict)
 
     def grouped(self, gpu: Client, query: Query) -> tuple[Rows, Labels]:
-        reading.chosen(query.columns, list(self.columns), f"the table {self.name!r}")
+        chosen(query.columns, list(self.columns), f"the table {self.name!r}")
+        for name in query.by:
+            check_key(name, self.columns[name].type)
         codes, labels = self._grouping(gpu, query.by) or self._combine(gpu, query.by)
         groups = len(labels[query.by[0]]) if query.by else 1
 
@@ -60,18 +64,16 @@ class Resident:
 
         return Rows(gpu, self.columns, codes, groups, query.skipna, both_valid), labels
 
-    def put_column(self, gpu: Client, name: str, batch: Batch) -> None:
-        array, number = batch.columns[name], len(self.columns)
-        column = Column.of(array)
-        self.columns[name] = _with_vectors(
-            column, lambda part, vector: self._put(gpu, f"{part}-{number}", vector)
-        )
-        low, high = (0, _KEY_SPAN)
-        if pa.types.is_integer(array.type) or pa.types.is_boolean(array.type):
-            low, high = (end or 0 for end in pc.min_max(array).as_py().values())
-        ordered = batch.kinds[name].order is not None
-        if column.values is None or ordered or array.type == pa.null() or high - low < _KEY_SPAN:
-            self._put_grouping(gpu, (name,), *_numbered((name,), batch))
+    def put_columns(self, gpu: Client, batch: Batch) -> None:
+        for number, (name, array) in enumerate(batch.columns.items()):
+            self.columns[name] = self._put_column(gpu, number, Column.of(array))
+        keys = [(name,) for name in batch.columns if _is_likely_key(name, batch)]
+        numbered = concurrently(lambda by: _numbered(by, batch), keys)
+        for by, (codes, labels) in zip(keys, numbered, strict=True):
+            self._put_grouping(gpu, by, codes, labels)
+
+    def _put_column(self, gpu: Client, number: int, column: Column) -> Column:
+        return _with_vectors(column, lambda part, array: self._put(gpu, f"{part}-{number}", array))
 
     def put_contents(self, gpu: Client) -> None:
         columns = [
@@ -144,13 +146,12 @@ class Resident:
 
 def put(gpu: Client, table: Any, name: str, ttl: float | None) -> Resident:
     _check_name(name)
-    batch = Batch.joined(list(reading.batches(table, None)))
+    batch = next(reading.batches(table, None, sys.maxsize))
     if not batch.columns:
         raise invalid("the table has no columns")
     resident, old = Resident(name, uuid.uuid4().hex, batch.rows, ttl), None
     try:
-        for column in batch.columns:
-            resident.put_column(gpu, column, batch)
+        resident.put_columns(gpu, batch)
         with names.unless_absent():
             old = _contents(gpu, name)[1]["version"]
         resident.put_contents(gpu)
@@ -202,12 +203,21 @@ def _drop_version(gpu: Client, name: str, version: str) -> None:
             names.drop_if_there(gpu, dataset)
 
 
+def _is_likely_key(name: str, batch: Batch) -> bool:
+    kind = batch.kinds[name]
+    if kind.order is None and pa.types.is_integer(kind.type):
+        low, high = (end or 0 for end in pc.min_max(batch.columns[name]).as_py().values())
+        return bool(high - low < _KEY_SPAN)
+    measured = pa.types.is_floating(kind.type) or pa.types.is_decimal(kind.type)
+    return can_be_key(kind.type) and (kind.order is not None or not measured)
+
+
 def _numbered(by: tuple[str, ...], batch: Batch) -> tuple[Array, Labels]:
     """Codes that rise with the keys, so that results need no sorting."""
     groups = Groups(by)
     codes = groups.codes(batch)
     order, labels = groups.in_order()
-    return np.argsort(order).astype(np.int32)[codes], labels
+    return looked_up(np.argsort(order).astype(np.int32), codes), labels
 
 
 def _vectors(column: Column) -> list[str]:
