@@ -44,6 +44,18 @@ def test_by_may_be_any_list_of_names(gpu):
         gpu.group_by(table, {"k", "x"}, SUM)
 
 
+def test_an_iterator_may_reuse_its_buffers(gpu):
+    def batches():
+        buffer = np.empty(2, np.int64)
+        for number in (1, 2, 4):
+            buffer[:] = number
+            yield pa.record_batch({"k": buffer, "x": buffer})
+
+    stream = pa.RecordBatchReader.from_batches(next(batches()).schema, batches())
+    for given in (batches(), stream):
+        assert sums(gpu, given) == [(1, 2), (2, 4), (4, 8)]
+
+
 def test_nan_is_null_in_every_float_of_pandas(gpu):
     for kind in (pa.float16(), pa.float32(), pa.float64()):
         values = pa.array([1, np.nan], kind)

@@ -126,6 +126,10 @@ class Batch:
             len(rows), {n: each.take(rows) for n, each in self.columns.items()}, self.kinds
         )
 
+    def copy(self) -> "Batch":
+        columns = {name: pa.concat_arrays([each]) for name, each in self.columns.items()}
+        return Batch(self.rows, columns, self.kinds)
+
     def plain(self) -> "Batch":
         return Batch(self.rows, {n: decoded(each) for n, each in self.columns.items()}, self.kinds)
 

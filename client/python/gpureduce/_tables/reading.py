@@ -53,9 +53,12 @@ def _pieces(table: Any, names: Names, most: int) -> Iterator[Batch]:
         except pa.ArrowInvalid as error:
             raise invalid(f"cannot read a {type(table).__name__} as a table: {error}") from error
         yield from sliced(0, no_rows(reader.schema, chosen(names, reader.schema.names)))
-        for batch in reader:
-            yield from _pieces(batch, names, most)
-    elif isinstance(table, list | tuple | Iterator):
+        yield from _pieces((batch for batch in reader), names, most)
+    elif isinstance(table, Iterator):
+        for each in table:
+            # It may fill the same buffers again while this piece waits to be joined.
+            yield from map(Batch.copy, _pieces(each, names, most))
+    elif isinstance(table, list | tuple):
         for each in table:
             yield from _pieces(each, names, most)
     else:
