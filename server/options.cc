@@ -1,6 +1,7 @@
 #include "server/options.h"
 
 #include <arpa/inet.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -15,6 +16,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
+#include "server/rpc/buffer_socket.h"
 
 namespace gpureduce::server {
 namespace {
@@ -69,6 +71,17 @@ class Flags {
       const bool valid = colon != std::string::npos && colon > 0 &&
                          absl::SimpleAtoi(text.substr(colon + 1), &port) && port <= UINT16_MAX;
       if (!valid && !text.empty()) throw Invalid(flag, text, "HOST:PORT, such as 0.0.0.0:50051");
+      value = text;
+    });
+  }
+
+  void Socket(const std::string& flag, std::string& value, const std::string& help) {
+    Add(flag, "PATH", value, help, [flag, &value](const std::string& text) {
+      const size_t most = sizeof(sockaddr_un::sun_path) - 1 - kBufferSocketSuffix.size();
+      // Clients write the path in a URI, and in a list with commas.
+      if (text.size() > most || text.find_first_of("%?#,") != text.npos || text.starts_with("//")) {
+        throw Invalid(flag, text, absl::StrCat("a path of at most ", most, " bytes, without %?#,"));
+      }
       value = text;
     });
   }
@@ -160,7 +173,9 @@ class Flags {
 void DeclareListeners(Flags& flags, Options& options) {
   FrontOptions& front = options.front;
   flags.Group("Listeners");
-  flags.Address("--listen", front.listen, "The gRPC port; 0 picks a free one");
+  flags.Address("--listen", front.listen, "The gRPC port; 0 picks a free one; empty for none");
+  flags.Socket("--unix-socket", front.unix_socket,
+               "Serves here too, without TLS, and with shared memory for large arrays");
   flags.Address("--metrics-listen", options.metrics_listen, "The Prometheus port; empty for none");
   flags.Address("--health-listen", front.health_listen, "A plaintext port with only gRPC health");
   flags.File("--port-file", options.port_file, "Written once ready, with the ports as JSON");
@@ -196,6 +211,8 @@ void DeclareLimits(Flags& flags, Limits& limits, EngineOptions& engine) {
              "Input that waits for the engine");
   flags.Size("--max-state-bytes", engine.max_state_bytes, 64 << 10, 1024 * kGiB,
              "The per-output state and results of all jobs");
+  flags.Size("--max-shared-bytes", limits.max_shared_bytes, 0, 1024 * kGiB,
+             "Memory shared with the clients of --unix-socket");
   flags.Size("--max-message-bytes", limits.max_message_bytes, 1 << 10, kGiB,
              "One received message");
   flags.Count("--max-outputs", engine.max_outputs, 1, int64_t{1} << 40, "The outputs of one job");
@@ -293,6 +310,9 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
   DeclareProcess(flags, options);
   try {
     app.parse(Words(argc, argv));
+    if (options.front.listen.empty() && options.front.unix_socket.empty()) {
+      throw CLI::ValidationError("--listen", "it may be empty only with --unix-socket");
+    }
     if (!accumulator_db.empty()) {
       const absl::StatusOr<Database> database = Database::Parse(accumulator_db);
       if (!database.ok()) {
@@ -308,11 +328,16 @@ std::variant<Options, int> ParseOptions(int argc, char** argv) {
 
 std::vector<std::string_view> ExposureWarnings(const FrontOptions& options) {
   std::vector<std::string_view> warnings;
-  if (IsLoopback(options.listen)) return warnings;
+  const bool has_tokens = !options.token_file.empty() || !options.callers_file.empty();
+  if (!options.unix_socket.empty() && !options.tls.client_ca.empty() && !has_tokens) {
+    warnings.emplace_back(
+        "the Unix socket asks for no client certificate, and there are no tokens");
+  }
+  if (options.listen.empty() || IsLoopback(options.listen)) return warnings;
   if (options.tls.cert.empty()) {
     warnings.emplace_back("listening beyond loopback without TLS: data and tokens can be read");
   }
-  if (options.token_file.empty() && options.callers_file.empty() && options.tls.client_ca.empty()) {
+  if (!has_tokens && options.tls.client_ca.empty()) {
     warnings.emplace_back("listening beyond loopback without tokens or client certificates");
   }
   return warnings;

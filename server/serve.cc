@@ -47,11 +47,13 @@ bool AwaitStopSignal(Clock::duration timeout) {
 
 // gRPC allocates its read buffers on any of its threads. With glibc's arena for each thread, the
 // resident size creeps up until every arena has held a full window; and with its eager trimming,
-// the same buffers are given back and faulted in again for every message.
+// the same buffers are given back and faulted in again for every message. So are the pages of a
+// long answer, of up to 32 MiB each, on the batcher's thread, which then takes four times as long.
 void TuneAllocator() {
   if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 2);
-  mallopt(M_TRIM_THRESHOLD, 32 << 20);
-  mallopt(M_MMAP_THRESHOLD, 8 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+  mallopt(M_TOP_PAD, 64 << 20);
+  mallopt(M_MMAP_THRESHOLD, 33 << 20);
 }
 
 absl::Status WriteAtomically(const std::string& path, const std::string& text) {
@@ -95,6 +97,7 @@ class Server {
         {{"version", GPUREDUCE_VERSION},
          {"instance_id", runtime_.instance_id},
          {"listen", options_.front.listen},
+         {"unix_socket", options_.front.unix_socket},
          {"port", absl::StrCat(front_->port())},
          {"metrics_port", absl::StrCat(metrics_port)}});
     if (options_.port_file.empty()) return absl::OkStatus();

@@ -76,6 +76,7 @@ struct Metrics::Series final : prometheus::Collectable {
     std::lock_guard lock(scrape_mutex);
     const Sample now = sample();
     queue_bytes.Set(now.queue_bytes);
+    shared_bytes.Set(now.shared_bytes);
     dataset_bytes.Set(now.dataset_bytes);
     active_streams.Set(now.active_streams);
     state_bytes.Set(now.state_bytes);
@@ -118,6 +119,7 @@ struct Metrics::Series final : prometheus::Collectable {
   Counter& exact_passes =
       Declare<Counter>("exact_passes_total", "Jobs that the first pass left unsettled.").Add({});
   Gauge& queue_bytes = Declare<Gauge>("queue_bytes", "Staging memory that holds input.").Add({});
+  Gauge& shared_bytes = Declare<Gauge>("shared_bytes", "Memory shared with clients.").Add({});
   Gauge& dataset_bytes = Declare<Gauge>("dataset_bytes", "Memory that datasets hold.").Add({});
   Gauge& active_streams =
       Declare<Gauge>("active_streams", "Open ReduceStream, Merge and Put calls.").Add({});
@@ -155,6 +157,7 @@ Metrics::Metrics(const Facts& facts, std::function<Sample()> sample)
   }
   auto& limits = series.Declare<Gauge>("limit", "The configured limit of a resource.");
   limits.Add({{"resource", "queue_bytes"}}).Set(facts.max_queue_bytes);
+  limits.Add({{"resource", "shared_bytes"}}).Set(facts.max_shared_bytes);
   limits.Add({{"resource", "streams"}}).Set(facts.max_streams);
   limits.Add({{"resource", "dataset_bytes"}}).Set(facts.max_dataset_bytes);
   limits.Add({{"resource", "state_bytes"}}).Set(facts.max_state_bytes);

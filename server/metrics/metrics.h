@@ -58,6 +58,7 @@ class Metrics {
     int64_t max_streams = 0;
     int64_t max_dataset_bytes = 0;
     int64_t max_state_bytes = 0;
+    int64_t max_shared_bytes = 0;
   };
 
   struct CallerSample {
@@ -78,6 +79,7 @@ class Metrics {
     int64_t dataset_bytes = 0;
     uint64_t exact_passes = 0;
     int64_t state_bytes = 0;
+    int64_t shared_bytes = 0;
     std::vector<CallerSample> callers;
   };
 

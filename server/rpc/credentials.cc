@@ -97,6 +97,13 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Credentials::Make(const
   return credentials;
 }
 
+std::shared_ptr<grpc::ServerCredentials> Credentials::MakePlaintext(const Calls& calls,
+                                                                    Metrics& metrics) {
+  auto credentials = std::make_shared<PlaintextCredentials>();
+  credentials->SetAuthMetadataProcessor(std::make_shared<Gate>(callers_, calls, metrics));
+  return credentials;
+}
+
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Credentials::MakeTransport() {
   if (tls_.cert.empty()) return std::make_shared<PlaintextCredentials>();
   GPUREDUCE_ASSIGN_OR_RETURN(auto options, tls::TlsServerCredentialsOptions::Create(certificates_));

@@ -30,6 +30,9 @@ class Credentials {
   absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Make(const Calls& calls,
                                                                 Metrics& metrics);
 
+  // The same without TLS, once Make has succeeded.
+  std::shared_ptr<grpc::ServerCredentials> MakePlaintext(const Calls& calls, Metrics& metrics);
+
   // Takes up the files that have changed, but not unusable ones.
   absl::Status Reload();
 

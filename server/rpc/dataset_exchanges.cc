@@ -57,6 +57,10 @@ class PutExchange final : public SingleExchange {
         if (absl::Status status = Copy(*bytes); !status.ok()) return End(std::move(status));
       }
     }
+    if (request_.has_shared()) {
+      request_.clear_shared();
+      call_.input_buffer->SendReceipt();
+    }
     message_.Clear();
     return input_ended_ ? End(Finish()) : Next{.wants_input = true, .mid_job = true};
   }
@@ -73,6 +77,10 @@ class PutExchange final : public SingleExchange {
     }
     GPUREDUCE_RETURN_IF_ERROR(Parse(message_, request_));
     chunk_ = ByteReader(request_.chunk());
+    if (request_.has_shared()) {
+      if (!chunk_.empty()) return absl::InvalidArgumentError("chunk and shared are both set");
+      GPUREDUCE_ASSIGN_OR_RETURN(chunk_, ReadShared(request_.shared(), call_.SharedInput()));
+    }
     if (request_.has_header() == (writer_ != nullptr)) {
       return absl::InvalidArgumentError("header must be in the first message, and in no other");
     }

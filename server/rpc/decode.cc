@@ -212,6 +212,16 @@ std::optional<ByteReader> ReadField(ByteReader& bytes, uint64_t number) {
   return bytes.Take(*length);
 }
 
+absl::StatusOr<ByteReader> ReadShared(const v1::SharedBytes& place, std::string_view buffer) {
+  if (buffer.empty()) return Invalid("shared is set, but the call names no gpureduce-input-buffer");
+  if (place.offset() < 0 || place.size() < 1 ||
+      place.size() > std::ssize(buffer) - place.offset()) {
+    return Invalid("shared.offset and size are %d and %d, which is no part of %d bytes",
+                   place.offset(), place.size(), buffer.size());
+  }
+  return ByteReader(buffer.substr(place.offset(), place.size()));
+}
+
 absl::StatusOr<WireArray> DecodeArray(std::string_view field, const v1::Array& array) {
   struct TypedField {
     DType dtype;
@@ -293,8 +303,9 @@ absl::StatusOr<FinishOptions> DecodeFinish(const v1::Finish& message) {
   return options;
 }
 
-FrameReader::FrameReader(absl::Cord message)
+FrameReader::FrameReader(absl::Cord message, std::string_view buffer)
     : message_(std::move(message)),
+      buffer_(buffer),
       fragments_(message_.chunk_begin(), message_.chunk_end()),
       rest_(fragments_) {}
 
@@ -341,7 +352,20 @@ absl::StatusOr<v1::Frame::KindCase> FrameReader::Next() {
         &frame_.minus(), &frame_.other()}) {
     if (!bytes->empty()) payload_ = ByteReader(*bytes);
   }
+  if (frame_.has_shared() && all_known_.ok()) GPUREDUCE_RETURN_IF_ERROR(FindSharedPayload());
   return frame_.kind_case();
+}
+
+absl::Status FrameReader::FindSharedPayload() {
+  if (frame_.has_header() || frame_.has_end() || !payload_.empty()) {
+    return Invalid("shared is set in a frame whose kind is not empty bytes");
+  }
+  GPUREDUCE_ASSIGN_OR_RETURN(payload_, ReadShared(frame_.shared(), buffer_));
+  // Or one message could keep a thread copying for minutes.
+  shared_bytes_ += payload_.size();
+  if (shared_bytes_ <= buffer_.size()) return absl::OkStatus();
+  return Invalid("shared: the frames of one message name more than the buffer's %d bytes",
+                 buffer_.size());
 }
 
 }  // namespace gpureduce::server

@@ -32,6 +32,9 @@ absl::StatusOr<WireArray> DecodeArray(std::string_view field, const v1::Array& a
 // Reads a length-delimited field, if `bytes` starts with a whole one of that number.
 std::optional<ByteReader> ReadField(ByteReader& bytes, uint64_t number);
 
+// The bytes that `place` names in a call's input buffer, which is empty if there is none.
+absl::StatusOr<ByteReader> ReadShared(const v1::SharedBytes& place, std::string_view buffer);
+
 // Checks what is particular to the wire; Engine::Open checks the rest. Errors name the field.
 absl::StatusOr<Request> DecodeRequest(const v1::ReduceRequest& message,
                                       Sender sender = Sender::kOther);
@@ -41,12 +44,16 @@ absl::StatusOr<FinishOptions> DecodeFinish(const v1::Finish& message);
 // it leaves chunks where the network put them, and needs the memory of one frame and not of all.
 class FrameReader {
  public:
-  explicit FrameReader(absl::Cord message);
+  // `buffer` is as for ReadShared.
+  explicit FrameReader(absl::Cord message, std::string_view buffer = {});
   FrameReader(const FrameReader&) = delete;
   FrameReader& operator=(const FrameReader&) = delete;
 
   // The bytes after the current frame.
   size_t remaining() const { return rest_.size(); }
+
+  // Whether any frame so far has had its bytes in the buffer.
+  bool used_buffer() const { return shared_bytes_ > 0; }
 
   // Moves to the next frame, of which there must be one, and returns its kind.
   absl::StatusOr<v1::Frame::KindCase> Next();
@@ -59,7 +66,11 @@ class FrameReader {
   ByteReader payload() const { return payload_; }
 
  private:
+  absl::Status FindSharedPayload();
+
   const absl::Cord message_;
+  const std::string_view buffer_;
+  size_t shared_bytes_ = 0;
   std::vector<std::string_view> fragments_;
   ByteReader rest_;
   std::string scratch_;

@@ -12,6 +12,8 @@ namespace {
 // More than a Result takes besides its values, with a shape of kMaxRank.
 constexpr int64_t kResultOverhead = 128;
 constexpr int64_t kWidestValue = 8;
+// A shorter run of counts costs a client more as a Result of its own than as bytes.
+constexpr size_t kLeastRepeats = 4096;
 constexpr size_t kMaxMessageLength = 1000;
 
 template <typename T>
@@ -38,18 +40,56 @@ std::string_view AnswerWriter::NextBytes(std::string_view all, int64_t& room) {
   return bytes;
 }
 
-void AnswerWriter::WriteValues(v1::Result& result, int64_t& room) {
+void AnswerWriter::WriteValues(v1::Result& result, int64_t& room, Packing& packing) {
   const Column& column = answer_.columns[column_];
-  const std::string_view bytes = NextBytes(column.data, room);
-  if (position_ == column.data.size()) {
-    ++column_;
-    position_ = 0;
-  }
-
   result.set_statistic(static_cast<v1::Statistic>(static_cast<int>(column.statistic) + 1));
   v1::Array& array = *result.mutable_array();
   array.set_dtype(static_cast<v1::DType>(static_cast<int>(column.dtype) + 1));
   array.mutable_shape()->Add(answer_.shape.begin(), answer_.shape.end());
+
+  if (typed_ || column.data.empty()) {
+    WriteInMessage(array, room);
+  } else if (!packing.repeats || !WriteRepeats(result, room)) {
+    packing.space ? WriteShared(result, room, *packing.space) : WriteInMessage(array, room);
+  }
+  if (position_ == column.data.size()) {
+    ++column_;
+    position_ = 0;
+  }
+}
+
+bool AnswerWriter::WriteRepeats(v1::Result& result, int64_t& room) {
+  const Column& column = answer_.columns[column_];
+  if (column.statistic != Statistic::kCount) return false;
+  const size_t first = position_ / sizeof(int64_t);
+  const size_t outputs = column.data.size() / sizeof(int64_t);
+  const auto count = column.At<int64_t>(first);
+  size_t end = first + 1;
+  while (end < outputs && column.At<int64_t>(end) == count) ++end;
+  const size_t repeats = end - first;
+  if (repeats == 1 || repeats < std::min(kLeastRepeats, outputs)) return false;
+  result.mutable_array()->set_data(&column.data[position_], sizeof(int64_t));
+  result.set_repeats(repeats);
+  position_ = end * sizeof(int64_t);
+  room -= kResultOverhead;
+  return true;
+}
+
+void AnswerWriter::WriteShared(v1::Result& result, int64_t& room, ReplySpace& space) {
+  const std::string_view bytes =
+      std::string_view(answer_.columns[column_].data).substr(position_, space.end - space.next);
+  std::memcpy(space.buffer + space.next, bytes.data(), bytes.size());
+  result.mutable_shared()->set_offset(space.next);
+  result.mutable_shared()->set_size(std::ssize(bytes));
+  position_ += bytes.size();
+  space.next += (std::ssize(bytes) + kWidestValue - 1) / kWidestValue * kWidestValue;
+  space.used = true;
+  room = space.next == space.end ? 0 : room - kResultOverhead;
+}
+
+void AnswerWriter::WriteInMessage(v1::Array& array, int64_t& room) {
+  const Column& column = answer_.columns[column_];
+  const std::string_view bytes = NextBytes(column.data, room);
   if (typed_ && column.dtype == DType::kFloat32) {
     Assign(*array.mutable_float32_values(), bytes);
   } else if (typed_ && column.dtype == DType::kFloat64) {

@@ -4,12 +4,14 @@
 #define SERVER_RPC_ENCODE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "gpureduce/v1/reduce.pb.h"
 #include "kernels/api/reduction.h"
+#include "server/rpc/shared_buffers.h"
 
 namespace gpureduce::server {
 
@@ -18,27 +20,47 @@ inline constexpr int64_t kMaxReplyBytes = 4 << 20;
 // What a streamed reply is filled to. That leaves ample room for varints and framing.
 inline constexpr int64_t kPieceBytes = 1 << 20;
 
+// The ways for one reply's values to travel that a client has to ask for.
+struct Packing {
+  // A run of equal counts may be Result.repeats.
+  bool repeats = false;
+  // Set if the values go there, and not in the message.
+  std::optional<ReplySpace> space;
+};
+
 // Writes an answer as a series of pieces.
 class AnswerWriter {
  public:
   AnswerWriter(Answer answer, bool typed) : answer_(std::move(answer)), typed_(typed) {}
 
   // Adds the next piece to `reply`, and takes about its size from `room`, which must be positive.
-  // Returns whether that was the last.
+  // A piece that fills the packing's space takes all the room. Returns whether that was the last.
   template <typename Reply>
-  bool WritePiece(Reply& reply, int64_t& room) {
-    while (column_ < answer_.columns.size() && room > 0) WriteValues(*reply.add_results(), room);
+  bool WritePiece(Reply& reply, int64_t& room, Packing& packing) {
+    while (column_ < answer_.columns.size() && room > 0) {
+      WriteValues(*reply.add_results(), room, packing);
+    }
     if (column_ < answer_.columns.size()) return false;
     if (answer_.state.empty()) return true;
     reply.set_state(NextBytes(answer_.state, room));
     return position_ == answer_.state.size();
   }
 
+  template <typename Reply>
+  bool WritePiece(Reply& reply, int64_t& room) {
+    Packing plain;
+    return WritePiece(reply, room, plain);
+  }
+
   // The size of the values or the state.
   int64_t bytes() const;
 
  private:
-  void WriteValues(v1::Result& result, int64_t& room);
+  void WriteValues(v1::Result& result, int64_t& room, Packing& packing);
+  // Returns false, and writes nothing, unless the next counts are a run that is worth it.
+  bool WriteRepeats(v1::Result& result, int64_t& room);
+  void WriteShared(v1::Result& result, int64_t& room, ReplySpace& space);
+  void WriteInMessage(v1::Array& array, int64_t& room);
   std::string_view NextBytes(std::string_view all, int64_t& room);
 
   Answer answer_;

@@ -33,6 +33,14 @@ struct CallContext {
   // Whether its token may see every caller's jobs.
   bool is_operator = false;
   Sender sender = Sender::kOther;
+  // Set if the call names them.
+  SharedBuffer* input_buffer = nullptr;
+  SharedBuffer* answer_buffer = nullptr;
+  // Whether the client reads Result.repeats.
+  bool takes_repeats = false;
+
+  // Where the messages' SharedBytes are. Empty without an input buffer.
+  std::string_view SharedInput() const { return input_buffer ? input_buffer->bytes() : ""; }
 
   // Runs `task` on `workers`, and wakes the call when its result is ready.
   template <typename Task>

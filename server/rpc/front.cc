@@ -19,6 +19,7 @@
 #include "grpcpp/health_check_service_interface.h"
 #include "kernels/api/status.h"
 #include "server/logging/log.h"
+#include "server/rpc/buffer_socket.h"
 #include "server/rpc/credentials.h"
 #include "server/rpc/parse.h"
 #include "server/rpc/reactors.h"
@@ -151,7 +152,7 @@ struct Listener {
     // A few bytes could unpack to any size, and arrays of numbers gain little.
     builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
     builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-    builder.AddListeningPort(address, std::move(credentials), &port);
+    if (!address.empty()) builder.AddListeningPort(address, std::move(credentials), &port);
     server = builder.BuildAndStart();
     if (!server) {
       return absl::UnavailableError(absl::StrCat(
@@ -223,7 +224,10 @@ class GrpcFront final : public Front {
     builder.RegisterService(&accumulators_);
     builder.RegisterCallbackGenericService(&unary_);
     Configure(builder);
+    const std::string& path = options_.unix_socket;
+    if (!path.empty()) GPUREDUCE_RETURN_IF_ERROR(AddUnixSocket(builder, path));
     GPUREDUCE_RETURN_IF_ERROR(main_.Start(builder, options_.listen, credentials));
+    if (!path.empty()) GPUREDUCE_RETURN_IF_ERROR(OpenSocketToAll(path));
     if (options_.health_listen.empty()) return absl::OkStatus();
 
     grpc::ServerBuilder health_builder;
@@ -251,10 +255,20 @@ class GrpcFront final : public Front {
   void Drain() override {
     calls_.Drain();
     std::this_thread::sleep_for(kAdmissionWait);
+    if (buffer_socket_) buffer_socket_->Unlink();
     main_.StopAccepting();
   }
 
  private:
+  absl::Status AddUnixSocket(grpc::ServerBuilder& builder, const std::string& path) {
+    GPUREDUCE_ASSIGN_OR_RETURN(
+        buffer_socket_, BufferSocket::Listen(absl::StrCat(path, kBufferSocketSuffix), runtime_));
+    // gRPC would take the path from a server that is still using it.
+    GPUREDUCE_RETURN_IF_ERROR(ClearSocketPath(path));
+    builder.AddListeningPort("unix:" + path, credentials_.MakePlaintext(calls_, runtime_.metrics));
+    return absl::OkStatus();
+  }
+
   void Configure(grpc::ServerBuilder& builder) const {
     FixWindows(builder);
     builder.SetMaxReceiveMessageSize(runtime_.limits.max_message_bytes);
@@ -286,6 +300,7 @@ class GrpcFront final : public Front {
   UnaryService unary_;
   // gRPC does not start a server that has no service but health.
   grpc::CallbackGenericService unimplemented_;
+  std::unique_ptr<BufferSocket> buffer_socket_;
   Listener main_;
   Listener health_;
 };

@@ -17,6 +17,7 @@ namespace gpureduce::server {
 // Each is the flag of the same name. Empty or zero means none.
 struct FrontOptions {
   std::string listen = "127.0.0.1:50051";
+  std::string unix_socket;
   std::string health_listen;
   TlsFiles tls;
   std::string token_file;
@@ -33,6 +34,7 @@ class Front {
   // Closes the connections, and waits until their calls have noticed.
   virtual ~Front() = default;
 
+  // 0 without listen.
   virtual int port() const = 0;
   // 0 without health_listen.
   virtual int health_port() const = 0;
@@ -43,7 +45,8 @@ class Front {
   // Turns readiness to NOT_SERVING for good, and liveness as well unless `alive`.
   virtual void SetNotReady(bool alive) = 0;
 
-  // Drains the calls, closes the main port and asks its clients to go elsewhere.
+  // Drains the calls, closes the main port and the Unix socket, and asks their clients to go
+  // elsewhere.
   virtual void Drain() = 0;
 };
 

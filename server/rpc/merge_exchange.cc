@@ -151,8 +151,9 @@ class MergeExchange final : public Exchange {
     if (!can_reply) return {};
     v1::MergeResponse response;
     int64_t room = kPieceBytes;
+    Packing packing{.repeats = call_.takes_repeats};
     Next next;
-    if (states_->answer()->WritePiece(response, room)) {
+    if (states_->answer()->WritePiece(response, room, packing)) {
       next.status = absl::OkStatus();
       Report(*next.status);
     }

@@ -4,59 +4,26 @@
 #include <atomic>
 #include <memory>
 #include <optional>
-#include <random>
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "grpcpp/support/proto_buffer_reader.h"
-#include "kernels/api/outputs_that_fit.h"
 #include "kernels/api/status.h"
-#include "server/rpc/accumulator_exchanges.h"
-#include "server/rpc/encode.h"
+#include "server/rpc/dispatch.h"
 #include "server/rpc/exchange.h"
+#include "server/rpc/metadata.h"
 
 namespace gpureduce::server {
 namespace {
 
-constexpr char kRequestIdKey[] = "x-request-id";
-constexpr size_t kMaxRequestIdLength = 128;
 // How long a client that was not reading has, at least, to come for the status that says so.
 constexpr std::chrono::milliseconds kMinFarewell = std::chrono::seconds(10);
 // A unary request that takes longer than this to arrive counts as a stream.
 constexpr std::chrono::milliseconds kPromptArrival{100};
 // A unary reply of up to this size leaves with its status, since the call itself holds more.
 constexpr size_t kSmallReplyBytes = 16 << 10;
-
-uint64_t Random() {
-  thread_local std::mt19937_64 generator(std::random_device{}());
-  return generator();
-}
-
-std::string_view Metadata(const grpc::CallbackServerContext& context, const char* key) {
-  const auto entry = context.client_metadata().find(key);
-  if (entry == context.client_metadata().end()) return {};
-  return {entry->second.data(), entry->second.size()};
-}
-
-std::string RequestId(const grpc::CallbackServerContext& context) {
-  const std::string_view id = Metadata(context, kRequestIdKey);
-  const bool usable = !id.empty() && id.size() <= kMaxRequestIdLength;
-  if (usable && std::ranges::all_of(id, absl::ascii_isprint)) return std::string(id);
-  return absl::StrCat(absl::Hex(Random(), absl::kZeroPad16));
-}
-
-Sender SenderOf(const grpc::CallbackServerContext& context) {
-  return Metadata(context, "user-agent").starts_with("gpureduce-cpp/0.1.") ? Sender::kCppClient01
-                                                                           : Sender::kOther;
-}
-
-Origin OriginOf(const grpc::CallbackServerContext& context) {
-  return {context.peer(), std::string(CheckedTraceparent(Metadata(context, "traceparent")))};
-}
 
 // Shares the buffer's slices, and clears it.
 absl::Cord TakeCord(grpc::ByteBuffer& buffer) {
@@ -66,28 +33,12 @@ absl::Cord TakeCord(grpc::ByteBuffer& buffer) {
   return cord;
 }
 
-std::unique_ptr<Exchange> NewExchange(CallContext call, Calls& calls) {
-  switch (call.reporter.method) {
-    case Method::kReduce:
-      return NewReduceExchange(std::move(call));
-    case Method::kReduceStream:
-      return NewStreamExchange(std::move(call));
-    case Method::kMerge:
-      return NewMergeExchange(std::move(call));
-    case Method::kPut:
-      return NewPutExchange(std::move(call));
-    case Method::kListJobs:
-      return NewJobsExchange(std::move(call), calls);
-    case Method::kOpen:
-    case Method::kAdd:
-    case Method::kRead:
-    case Method::kListIds:
-    case Method::kListAccumulators:
-    case Method::kDrop:
-      return NewAccumulatorExchange(std::move(call));
-    default:
-      return NewCatalogExchange(std::move(call));
-  }
+// gRPC keeps a long message's own memory, where it would copy it.
+grpc::Slice ToSlice(std::string message) {
+  if (message.size() <= kSmallReplyBytes) return grpc::Slice(message);
+  auto* const kept = new std::string(std::move(message));
+  return {kept->data(), kept->size(), [](void* text) { delete static_cast<std::string*>(text); },
+          kept};
 }
 
 // What all kinds of call have in common. Only Step and what it calls use the exchange.
@@ -131,11 +82,11 @@ class ReactorCall : public Call, public Reactor {
                                        : absl::CancelledError("the call was cancelled");
   }
 
-  void SetReply(const std::string& reply, grpc::ByteBuffer& buffer) {
+  void SetReply(std::string reply, grpc::ByteBuffer& buffer) {
     if (!std::exchange(replied_, true)) {
       context_.AddInitialMetadata(kRequestIdKey, reporter_.request_id);
     }
-    const grpc::Slice slice(reply);
+    const grpc::Slice slice = ToSlice(std::move(reply));
     grpc::ByteBuffer(&slice, 1).Swap(&buffer);
   }
 
@@ -155,19 +106,12 @@ class ReactorCall : public Call, public Reactor {
   // All of End but the Finish.
   grpc::Status Conclude(const absl::Status& status) {
     exchange_.reset();
+    // Before the status, after which the client may name them in another call.
+    input_buffer_.reset();
+    answer_buffer_.reset();
     stream_slot_.Release();
     ended_ = true;
-    // A refusal has no initial metadata, because gRPC's clients do not retry a call that had some.
-    context_.AddTrailingMetadata(kRequestIdKey, reporter_.request_id);
-    if (absl::IsResourceExhausted(status)) {
-      // Clients wait exactly as long as they are told, so the jitter has to come from here.
-      context_.AddTrailingMetadata("grpc-retry-pushback-ms",
-                                   IsRetryable(status) ? absl::StrCat(50 + Random() % 100) : "-1");
-    }
-    if (const int64_t outputs = OutputsThatFit(status); outputs > 0) {
-      context_.AddTrailingMetadata("gpureduce-outputs-that-fit", absl::StrCat(outputs));
-    }
-    return {static_cast<grpc::StatusCode>(status.code()), WireMessage(status)};
+    return AddTrailers(context_, reporter_.request_id, status);
   }
 
   absl::Status CountAsStream() {
@@ -190,10 +134,20 @@ class ReactorCall : public Call, public Reactor {
                                         absl::FormatDuration(timeout), what)));
   }
 
-  void MakeExchange() {
-    exchange_ = NewExchange({runtime_, reporter_, MakeWaker(), reporter_.caller,
-                             identity_->is_operator, SenderOf(context_)},
+  absl::Status MakeExchange() {
+    GPUREDUCE_ASSIGN_OR_RETURN(input_buffer_, Borrow("gpureduce-input-buffer"));
+    GPUREDUCE_ASSIGN_OR_RETURN(answer_buffer_, Borrow("gpureduce-answer-buffer"));
+    exchange_ = NewExchange({.runtime = runtime_,
+                             .reporter = reporter_,
+                             .wake = MakeWaker(),
+                             .caller = reporter_.caller,
+                             .is_operator = identity_->is_operator,
+                             .sender = SenderOf(context_),
+                             .input_buffer = input_buffer_.get(),
+                             .answer_buffer = answer_buffer_.get(),
+                             .takes_repeats = Metadata(context_, "gpureduce-accept") == "repeats"},
                             calls_);
+    return absl::OkStatus();
   }
 
   Runtime& runtime_;
@@ -203,10 +157,19 @@ class ReactorCall : public Call, public Reactor {
   const std::optional<Identity> identity_;
   const Reporter reporter_;
   core::Reservation stream_slot_;
+  std::shared_ptr<SharedBuffer> input_buffer_;
+  std::shared_ptr<SharedBuffer> answer_buffer_;
   std::unique_ptr<Exchange> exchange_;
   bool ended_ = false;
 
  private:
+  // The buffer that the metadata names under `key`, or null.
+  absl::StatusOr<std::shared_ptr<SharedBuffer>> Borrow(const char* key) {
+    const std::string_view id = Metadata(context_, key);
+    if (id.empty()) return nullptr;
+    return runtime_.shared_buffers.Borrow(id, reporter_.caller, MakeWaker());
+  }
+
   void AddJobsTo(Census& census) const final {
     if (exchange_ && census.Covers(reporter_.caller))
       census.Add(reporter_, exchange_->RunningJobs());
@@ -279,11 +242,11 @@ class UnaryCall final : public ReactorCall<StreamReactor> {
       return;
     }
     if (!exchange_) return;
-    const Exchange::Next next = exchange_->Advance(/*can_reply=*/true);
+    Exchange::Next next = exchange_->Advance(/*can_reply=*/true);
     if (!next.status) return;
     if (!next.status->ok()) return End(*next.status);
-    SetReply(*next.reply, reply_.buffer);
-    if (next.reply->size() <= kSmallReplyBytes) {
+    SetReply(*std::move(next.reply), reply_.buffer);
+    if (reply_.buffer.Length() <= kSmallReplyBytes) {
       return StartWriteAndFinish(&reply_.buffer, {}, Conclude(*next.status));
     }
     reply_.Begin();
@@ -308,7 +271,7 @@ class UnaryCall final : public ReactorCall<StreamReactor> {
     if (read == false) return absl::InvalidArgumentError("the call has no request message");
     if (read == true) {
       stream_slot_.Release();
-      MakeExchange();
+      GPUREDUCE_RETURN_IF_ERROR(MakeExchange());
       exchange_->Receive(TakeCord(request_.buffer));
     } else if (!request_.pending()) {
       request_.Begin();
@@ -340,7 +303,7 @@ class ReadingCall : public ReactorCall<Reactor> {
   Operation write_;
 
  private:
-  virtual void Send(const std::string& reply) = 0;
+  virtual void Send(std::string reply) = 0;
 
   void OnReadDone(bool ok) override {
     read_.Complete(ok);
@@ -369,8 +332,7 @@ class ReadingCall : public ReactorCall<Reactor> {
   absl::Status Admit() {
     if (calls_.draining()) return DrainingError();
     GPUREDUCE_RETURN_IF_ERROR(this->CountAsStream());
-    this->MakeExchange();
-    return absl::OkStatus();
+    return this->MakeExchange();
   }
 
   // Returns an error if the client has kept the call waiting too long.
@@ -379,7 +341,7 @@ class ReadingCall : public ReactorCall<Reactor> {
     if (read == true) exchange_->Receive(TakeCord(read_.buffer));
     if (read == false) exchange_->EndInput();
     Exchange::Next next = exchange_->Advance(/*can_reply=*/!write_.pending());
-    if (next.reply) Send(*next.reply);
+    if (next.reply) Send(*std::exchange(next.reply, std::nullopt));
     if (next.status) {
       status_ = std::move(next.status);
       exchange_.reset();
@@ -398,6 +360,9 @@ class ReadingCall : public ReactorCall<Reactor> {
   absl::Status CheckProgress(const Exchange::Next& next) const {
     const auto timeout = runtime_.limits.progress_timeout;
     if (write_.PendingFor(timeout)) return this->Stalled("has read no reply; read while writing");
+    if (this->answer_buffer_ && this->answer_buffer_->FullFor(timeout)) {
+      return this->Stalled("has sent no receipt for the replies in its shared buffer");
+    }
     if (!next.wants_input || !read_.PendingFor(timeout)) return absl::OkStatus();
     if (next.mid_job) return this->Stalled("has sent no more of its job");
     if (next.idle && this->stream_slot_.budget().Free() <= 0) {
@@ -432,8 +397,8 @@ class StreamCall final : public ReadingCall<StreamReactor> {
   using ReadingCall::ReadingCall;
 
  private:
-  void Send(const std::string& reply) override {
-    SetReply(reply, write_.buffer);
+  void Send(std::string reply) override {
+    SetReply(std::move(reply), write_.buffer);
     write_.Begin();
     StartWrite(&write_.buffer);
   }
@@ -452,7 +417,7 @@ class PutCall final : public ReadingCall<PutReactor> {
       : ReadingCall(runtime, calls, context, method), response_(response) {}
 
  private:
-  void Send(const std::string& reply) override { SetReply(reply, response_); }
+  void Send(std::string reply) override { SetReply(std::move(reply), response_); }
 
   grpc::ByteBuffer& response_;
 };

@@ -126,14 +126,19 @@ class ReduceExchange final : public Exchange {
 
   // Fails the job instead if the reply is too large.
   std::optional<std::string> Reply() {
+    Packing packing{.repeats = call_.takes_repeats};
+    if (call_.answer_buffer != nullptr) packing.space = call_.answer_buffer->WholeSpace();
     int64_t bytes = job_.page_bytes();
-    if (bytes <= kMaxReplyBytes) {
-      v1::ReduceResponse response;
-      int64_t room = 2 * kMaxReplyBytes;
-      job_.WritePiece(response, room);
+    v1::ReduceResponse response;
+    int64_t room = 2 * kMaxReplyBytes;
+    if (bytes <= (packing.space ? SharedBuffer::kBytes : kMaxReplyBytes) &&
+        job_.WritePiece(response, room, packing)) {
       std::string reply = response.SerializeAsString();
       bytes = std::ssize(reply);
-      if (bytes <= kMaxReplyBytes) return reply;
+      if (bytes <= kMaxReplyBytes) {
+        if (packing.space) call_.answer_buffer->NoteReply(*packing.space);
+        return reply;
+      }
     }
     job_.Fail(ReplyTooLarge(bytes));
     return std::nullopt;

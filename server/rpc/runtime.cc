@@ -29,13 +29,13 @@ std::chrono::microseconds Linger() {
 }
 
 Metrics::Sample SampleOf(const Runtime& runtime) {
-  Metrics::Sample sample{
-      .queue_bytes = static_cast<int64_t>(runtime.pool.used()),
-      .active_streams = runtime.streams.used(),
-      .kernel_launches = runtime.engine.executor().kernel_launches(),
-      .dataset_bytes = runtime.dataset_bytes.used(),
-      .exact_passes = *runtime.engine.limits().exact_passes,
-      .state_bytes = StateBytes(runtime.engine.limits(), runtime.gathered_bytes)};
+  Metrics::Sample sample{.queue_bytes = static_cast<int64_t>(runtime.pool.used()),
+                         .active_streams = runtime.streams.used(),
+                         .kernel_launches = runtime.engine.executor().kernel_launches(),
+                         .dataset_bytes = runtime.dataset_bytes.used(),
+                         .exact_passes = *runtime.engine.limits().exact_passes,
+                         .state_bytes = StateBytes(runtime.engine.limits(), runtime.gathered_bytes),
+                         .shared_bytes = runtime.shared_buffers.used_bytes()};
   for (const Caller* caller : runtime.callers.All()) {
     sample.callers.push_back(
         {.name = caller->name,
@@ -75,14 +75,15 @@ Runtime::Runtime(core::Engine& engine, const EngineOptions& engine_options, cons
       gathered_bytes(engine_options.max_state_bytes),
       dataset_bytes(limits.max_dataset_bytes),
       callers({engine.limits(), gathered_bytes, dataset_bytes, streams}, limits.max_caller),
+      shared_buffers(limits.max_shared_bytes),
       pool(staging),
       store(engine.executor(), disk_workers, dataset_bytes, this->dataset_options.data_dir,
             this->on_fault),
       uploads(store),
-      metrics(
-          {BackendName(engine.executor()), engine.executor().info().device, limits.max_queue_bytes,
-           limits.max_streams, limits.max_dataset_bytes, engine_options.max_state_bytes},
-          [this] { return SampleOf(*this); }),
+      metrics({BackendName(engine.executor()), engine.executor().info().device,
+               limits.max_queue_bytes, limits.max_streams, limits.max_dataset_bytes,
+               engine_options.max_state_bytes, limits.max_shared_bytes},
+              [this] { return SampleOf(*this); }),
       call_workers(std::clamp(cpu::UsableCores(), 2, 16)),
       slow_workers(std::clamp(cpu::UsableCores() / 2, 2, 8)),
       disk_workers(kFileThreads),

@@ -23,6 +23,7 @@
 #include "server/datasets/upload.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/callers.h"
+#include "server/rpc/shared_buffers.h"
 #include "stores/object_tree.h"
 
 namespace gpureduce::server {
@@ -34,6 +35,7 @@ struct Limits {
 
   int64_t max_queue_bytes = 128 << 20;
   int64_t max_message_bytes = 8 << 20;
+  int64_t max_shared_bytes = 1 << 30;
   int64_t max_dataset_bytes = kAuto;
   int64_t max_streams = 128;
   int64_t max_jobs_per_stream = 1024;
@@ -75,6 +77,7 @@ struct Runtime {
   core::Budget dataset_bytes;
 
   Callers callers;
+  SharedBuffers shared_buffers;
   Pool pool;
   Store store;
   Uploads uploads;

@@ -52,8 +52,8 @@ class ServedJob {
   // AnswerWriter, and returns whether the whole answer has been written.
   int64_t page_bytes() const { return page_in_hand_->bytes(); }
   template <typename Reply>
-  bool WritePiece(Reply& reply, int64_t& room) {
-    if (!page_in_hand_->WritePiece(reply, room)) return false;
+  bool WritePiece(Reply& reply, int64_t& room, Packing& packing) {
+    if (!page_in_hand_->WritePiece(reply, room, packing)) return false;
     page_in_hand_.reset();
     pages_.erase(pages_.begin());
     return has_all_work_ && pages_.empty();

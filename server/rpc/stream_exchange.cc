@@ -26,7 +26,7 @@ class StreamExchange final : public Exchange {
         feeder_(call_.runtime.pool, call_.runtime.batcher, call_.caller.account, call_.wake) {}
 
   void Receive(absl::Cord message) override {
-    if (!outcome_) frames_.emplace(std::move(message));
+    if (!outcome_) frames_.emplace(std::move(message), call_.SharedInput());
   }
 
   void EndInput() override {
@@ -86,6 +86,7 @@ class StreamExchange final : public Exchange {
 
   bool NextFrame() {
     if (frames_->remaining() == 0) {
+      if (frames_->used_buffer()) call_.input_buffer->SendReceipt();
       frames_.reset();
       return false;
     }
@@ -236,13 +237,18 @@ class StreamExchange final : public Exchange {
   std::optional<std::string> NextReply() {
     const auto has_reply = [this] { return !jobs_.empty() && jobs_.front().Resolve(call_); };
     if (!has_reply()) return std::nullopt;
+    Packing packing{.repeats = call_.takes_repeats};
+    if (call_.answer_buffer != nullptr) {
+      packing.space = call_.answer_buffer->NextSpace();
+      if (!packing.space) return std::nullopt;
+    }
     google::protobuf::Arena arena;
     auto& response = *google::protobuf::Arena::Create<v1::ReduceStreamResponse>(&arena);
     for (int64_t room = kPieceBytes; room > 0 && has_reply();) {
       ServedJob& job = jobs_.front();
       v1::JobReply& reply = *response.add_replies();
       reply.set_id(job.id());
-      if (job.status().ok() && !job.WritePiece(reply, room)) continue;
+      if (job.status().ok() && !job.WritePiece(reply, room, packing)) continue;
       EncodeStatus(job.status(), *reply.mutable_status());
       room -= kReplyOverhead + std::ssize(reply.status().message());
       job.Report(call_.reporter);
@@ -250,6 +256,7 @@ class StreamExchange final : public Exchange {
       if (&job == incoming_) incoming_ = nullptr;
       jobs_.pop_front();
     }
+    if (packing.space) call_.answer_buffer->NoteReply(*packing.space);
     return response.SerializeAsString();
   }
 

@@ -16,12 +16,16 @@ _DATABASE = "GPUREDUCE_ACCUMULATOR_DB"
 class Server:
     """A gpureduce-server process on free ports. Later flags override the defaults."""
 
-    def __init__(self, *flags, env=None, port=0, program="gpureduce-server"):
+    def __init__(self, *flags, env=None, port=0, program="gpureduce-server", unix_socket=False):
         self._directory = tempfile.TemporaryDirectory()
         self._log = Path(self._directory.name, "log")
         port_file = Path(self._directory.name, "ports")
         command = [program, "--listen", f"127.0.0.1:{port}"]
         command += ["--metrics-listen", "127.0.0.1:0", "--port-file", port_file, *flags]
+        if unix_socket:
+            self.socket_path = Path(self._directory.name, "socket")
+            self.socket_address = f"unix:{self.socket_path}"
+            command += ["--unix-socket", self.socket_path]
         # Its accumulators are its own, whatever the user who runs the tests has set.
         self.state_home = Path(self._directory.name, "state")
         if env is None or env.get(_DATABASE) == os.environ.get(_DATABASE):
@@ -53,6 +57,11 @@ class Server:
             if series.partition("{")[0] == f"gpureduce_{name}"
             and all(f'{key}="{text}"' in series for key, text in labels.items())
         )
+
+    def shared_memory(self):
+        """The bytes of its shared buffers that it has touched."""
+        maps = Path(f"/proc/{self.process.pid}/smaps").read_text().split("/memfd:gpureduce")
+        return sum(int(each.partition("Rss:")[2].split()[0]) * 1024 for each in maps[1:])
 
     def peak_memory(self):
         """The peak resident size, in bytes."""
