@@ -3,7 +3,7 @@ gpureduce_library(client
           cpp/directory.cc cpp/edges.cc cpp/grpc_accumulator.cc cpp/grpc_conversation.cc
           cpp/grpc_question.cc
           cpp/grpc_stream.cc cpp/grpc_transport.cc cpp/numbers.cc cpp/operands.cc
-          cpp/parts.cc cpp/pipeline.cc cpp/ranges.cc cpp/slices.cc cpp/spool.cc
+          cpp/parts.cc cpp/pipeline.cc cpp/ranges.cc cpp/shared_buffers.cc cpp/slices.cc cpp/spool.cc
           cpp/temporary.cc cpp/upload.cc cpp/wire.cc cpp/writer.cc
   DEPS gpureduce::state gpureduce::types absl::any_invocable)
 target_link_libraries(gpureduce_client PRIVATE

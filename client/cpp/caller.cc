@@ -1,5 +1,9 @@
 #include "client/cpp/caller.h"
 
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/operands.h"
@@ -20,7 +24,35 @@ bool FitsUnary(const Reduction& reduction, const Inputs& inputs) {
   return few_outputs && std::ssize(inputs.values) + CarriedBytes(reduction) <= kMaxUnaryBytes;
 }
 
+// Only a guess: it knows no shape that is still open, and does not check the reduction.
+double AboutHowManyOutputs(const Reduction& reduction, const Inputs& inputs) {
+  const std::vector<int64_t> shape =
+      inputs.dataset ? SlicedShape(*inputs.dataset).value_or(std::vector<int64_t>())
+                     : reduction.shape;
+  const int64_t rank = std::ssize(shape);
+  double values = 1;
+  double kept = 1;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const double length = shape[axis] == kUnknownLength ? HUGE_VAL : shape[axis];
+    const auto is_this = [&](int64_t named) { return named == axis || named == axis - rank; };
+    values *= length;
+    if (!reduction.axis.empty() && std::ranges::none_of(reduction.axis, is_this)) kept *= length;
+  }
+  if (reduction.segment_size) return rank == 0 ? HUGE_VAL : values / *reduction.segment_size;
+  return kept * std::max<int64_t>({1, reduction.num_groups, std::ssize(reduction.offsets),
+                                   std::ssize(reduction.histogram_edges),
+                                   std::ssize(reduction.quantiles)});
+}
+
 }  // namespace
+
+Traffic TrafficOf(const Reduction& reduction, const Inputs& inputs, bool more) {
+  constexpr double kManyOutputs = 1 << 14;
+  return {
+      .large_input = more || std::ssize(inputs.values) + CarriedBytes(reduction) > kLargeInputBytes,
+      .large_answer =
+          !reduction.return_state && AboutHowManyOutputs(reduction, inputs) > kManyOutputs};
+}
 
 std::string UniqueId() { return absl::StrCat(absl::Hex(RandomBits(), absl::kZeroPad16)); }
 
@@ -97,7 +129,8 @@ void Caller::TryReduce(const Attempt& attempt, const Reduction& reduction, const
   if (FitsUnary(reduction, inputs)) {
     return transport_->Reduce(attempt, reduction, inputs, std::move(done));
   }
-  const std::shared_ptr<Stream> stream = transport_->OpenStream(attempt);
+  const std::shared_ptr<Stream> stream =
+      transport_->OpenStream(attempt, TrafficOf(reduction, inputs, /*more=*/false));
   stream->Add({.reduction = &reduction,
                .inputs = &inputs,
                .deadline = attempt.deadline,

@@ -29,6 +29,9 @@ std::string UniqueId();
 // The replica that holds the inputs' uploads, or any.
 Replica ReplicaOf(const Inputs& inputs);
 
+// Of one job. With `more`, its values come later.
+Traffic TrafficOf(const Reduction& reduction, const Inputs& inputs, bool more);
+
 struct Query {
   Reduction reduction;
   Inputs inputs;

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "client/cpp/in_flight.h"
+#include "client/cpp/shared_buffers.h"
 #include "client/cpp/transport.h"
 #include "gpureduce/v1/reduce.grpc.pb.h"
 
@@ -33,6 +34,15 @@ class GrpcCall {
   const Connection& connection() const { return *connection_; }
   grpc::ClientContext* context() { return &context_; }
 
+  // Before the RPC starts: gets the shared buffers that it can use, if the server has any to give.
+  void BorrowBuffers(std::shared_ptr<SpareBuffers> spares, Traffic traffic,
+                     Clock::time_point deadline);
+  // Null if there is none.
+  SharedBuffer* input_buffer() const { return input_buffer_.get(); }
+  SharedBuffer* answer_buffer() const { return answer_buffer_.get(); }
+  // Once the RPC has succeeded.
+  void GiveBackBuffers();
+
   // Cancels the RPC, and lets the transport go without waiting for it. gRPC holds back the end of a
   // call, even past its deadline, while its last write is stuck in a full socket. Call it once.
   void Abandon();
@@ -49,6 +59,9 @@ class GrpcCall {
   std::shared_ptr<const Connection> connection_;
   std::string request_id_;
   grpc::ClientContext context_;
+  std::shared_ptr<SpareBuffers> spares_;
+  std::unique_ptr<SharedBuffer> input_buffer_;
+  std::unique_ptr<SharedBuffer> answer_buffer_;
 };
 
 std::shared_ptr<Stream> StartGrpcStream(std::unique_ptr<GrpcCall> call,

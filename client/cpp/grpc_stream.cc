@@ -80,10 +80,15 @@ class GrpcStream final
   void WriteNext() {
     if (writing_ || !open_) return;
     outgoing_.Clear();
-    for (int64_t room = kMessageBytes; room > 0 && !unwritten_.empty(); unwritten_.pop_front()) {
-      room = unwritten_.front().Write(room, outgoing_);
+    // While the buffer is full, values go in messages, and gRPC's flow control does the waiting.
+    SharedBuffer* const buffer = call_->input_buffer();
+    std::optional<MessageSpace> space = buffer ? buffer->NextSpace() : std::nullopt;
+    int64_t room = space ? space->end - space->next - FrameWriter::kMostExcess : kMessageBytes;
+    for (; room > 0 && !unwritten_.empty(); unwritten_.pop_front()) {
+      room = unwritten_.front().Write(room, outgoing_, space);
       if (!unwritten_.front().ended()) break;
     }
+    if (space) buffer->NoteMessage(*space);
     progressed_.notify_all();
     const bool last = closing_ && unwritten_.empty();
     if (outgoing_.frames().empty() && !last) return;
@@ -104,7 +109,11 @@ class GrpcStream final
   void OnReadDone(bool ok) override {
     if (ok) {
       const auto receive = [this](const v1::JobReply& piece) { return Receive(piece); };
-      if (std::ranges::all_of(incoming_.replies(), receive)) return StartRead(&incoming_);
+      if (std::ranges::all_of(incoming_.replies(), receive)) {
+        const SharedBuffer* const buffer = call_->answer_buffer();
+        if (buffer != nullptr && HasSharedValues(incoming_)) buffer->SendReceipt();
+        return StartRead(&incoming_);
+      }
       Abort(absl::InternalError("the server answered a job out of turn"));
     }
     {
@@ -118,7 +127,8 @@ class GrpcStream final
   bool Receive(const v1::JobReply& piece) {
     std::unique_lock lock(mutex_);
     if (unanswered_.empty() || piece.id() != first_id_) return false;
-    answer_status_.Update(Append(piece, answer_));
+    const SharedBuffer* const buffer = call_->answer_buffer();
+    answer_status_.Update(Append(piece, buffer ? buffer->bytes() : "", answer_));
     if (!piece.has_status()) return true;
 
     // A job can fail before it is all written.
@@ -144,6 +154,7 @@ class GrpcStream final
     const std::shared_ptr<GrpcStream> self = std::move(self_);
     const grpc::Status early(grpc::StatusCode::UNAVAILABLE, "the server ended the stream early");
     End(call_->Failure(status.ok() ? early : status));
+    if (status.ok()) call_->GiveBackBuffers();
   }
 
   void Abort(const absl::Status& cause) {

@@ -34,6 +34,20 @@ GrpcCall::GrpcCall(InFlight::Ticket ticket, std::shared_ptr<const Connection> co
   }
 }
 
+void GrpcCall::BorrowBuffers(std::shared_ptr<SpareBuffers> spares, Traffic traffic,
+                             Clock::time_point deadline) {
+  spares_ = std::move(spares);
+  if (traffic.large_input) input_buffer_ = spares_->Take(connection_->address, deadline);
+  if (traffic.large_answer) answer_buffer_ = spares_->Take(connection_->address, deadline);
+  if (input_buffer_) context_.AddMetadata("gpureduce-input-buffer", input_buffer_->id());
+  if (answer_buffer_) context_.AddMetadata("gpureduce-answer-buffer", answer_buffer_->id());
+}
+
+void GrpcCall::GiveBackBuffers() {
+  if (input_buffer_) spares_->GiveBack(connection_->address, std::move(input_buffer_));
+  if (answer_buffer_) spares_->GiveBack(connection_->address, std::move(answer_buffer_));
+}
+
 void GrpcCall::Abandon() {
   context_.TryCancel();
   ticket_.reset();
@@ -124,20 +138,31 @@ class PutReactor final : public grpc::ClientWriteReactor<v1::PutRequest> {
       : rpc_(std::move(rpc)), values_(values), finish_(std::move(finish)) {}
 
   void OnWriteDone(bool ok) override {
-    constexpr size_t kChunkBytes = 1 << 20;
     if (!ok) return;
     if (values_.empty()) return StartWritesDone();
-    const size_t bytes = std::min(values_.size(), kChunkBytes);
     {
       // Past the deadline, the values may be gone.
       const std::lock_guard lock(rpc_->mutex);
       if (rpc_->ended) return;
       rpc_->sent_values = true;
-      rpc_->request.clear_header();
-      rpc_->request.set_chunk(values_.data(), bytes);
+      TakeChunk(rpc_->request);
     }
-    values_ = values_.subspan(bytes);
     StartWrite(&rpc_->request);
+  }
+
+  // While the buffer is full, chunks go in messages, and gRPC's flow control does the waiting.
+  void TakeChunk(v1::PutRequest& request) {
+    constexpr size_t kChunkBytes = 1 << 20;
+    SharedBuffer* const buffer = rpc_->call->input_buffer();
+    std::optional<MessageSpace> space = buffer ? buffer->NextSpace() : std::nullopt;
+    const size_t most = space ? space->end - space->next : kChunkBytes;
+    const std::string_view chunk(reinterpret_cast<const char*>(values_.data()),
+                                 std::min(values_.size(), most));
+    values_ = values_.subspan(chunk.size());
+    request.Clear();
+    if (!space) return request.set_chunk(chunk);
+    Share(chunk, *space, *request.mutable_shared());
+    buffer->NoteMessage(*space);
   }
 
   void OnDone(const grpc::Status& status) override {
@@ -154,6 +179,7 @@ class GrpcTransport final : public Transport {
  public:
   explicit GrpcTransport(const ClientOptions& options)
       : token_(options.token),
+        spare_buffers_(std::make_shared<SpareBuffers>(token_)),
         connections_each_(options.connections),
         credentials_(options.tls ? grpc::SslCredentials({.pem_root_certs = options.tls->ca_pem,
                                                          .pem_private_key = options.tls->key_pem,
@@ -173,8 +199,10 @@ class GrpcTransport final : public Transport {
         Finisher(rpc, [](const auto& response) { return Decode(response); }));
   }
 
-  std::shared_ptr<Stream> OpenStream(const Attempt& attempt) override {
-    return StartGrpcStream(NewCall(attempt), timers_);
+  std::shared_ptr<Stream> OpenStream(const Attempt& attempt, Traffic traffic) override {
+    std::unique_ptr<GrpcCall> call = NewCall(attempt, traffic);
+    call->context()->AddMetadata("gpureduce-accept", "repeats");
+    return StartGrpcStream(std::move(call), timers_);
   }
 
   void GetServerInfo(const Attempt& attempt, OutcomeCallback<ServerInfo> done) override {
@@ -212,7 +240,9 @@ class GrpcTransport final : public Transport {
     Encode(range, *request.mutable_header());
     request.mutable_header()->set_instance_id(attempt.replica.instance_id);
     const std::span<const std::byte> values = range.values;
-    const auto rpc = NewUnary<v1::PutResponse>(attempt, std::move(request), std::move(done));
+    const auto rpc =
+        NewUnary<v1::PutResponse>(attempt, std::move(request), std::move(done),
+                                  {.large_input = std::ssize(values) > kLargeInputBytes});
     const auto decode = [](const auto& response) -> absl::StatusOr<std::optional<Dataset>> {
       if (!response.complete()) return std::nullopt;
       return Decode(response.dataset());
@@ -285,16 +315,19 @@ class GrpcTransport final : public Transport {
     return To(server, replica.address).Pick(attempt.turn);
   }
 
-  std::unique_ptr<GrpcCall> NewCall(const Attempt& attempt) {
-    return std::make_unique<GrpcCall>(calls_.Enter(), Pick(attempt), attempt, token_);
+  std::unique_ptr<GrpcCall> NewCall(const Attempt& attempt, Traffic traffic) {
+    auto call = std::make_unique<GrpcCall>(calls_.Enter(), Pick(attempt), attempt, token_);
+    call->BorrowBuffers(spare_buffers_, traffic, attempt.deadline);
+    return call;
   }
 
   // From here on, `done` may be called at any moment.
   template <typename Response, typename Request, typename T>
   std::shared_ptr<Unary<Request, Response, T>> NewUnary(const Attempt& attempt, Request request,
-                                                        OutcomeCallback<T> done) {
-    auto rpc = std::make_shared<Unary<Request, Response, T>>(NewCall(attempt), std::move(done),
-                                                             std::move(request));
+                                                        OutcomeCallback<T> done,
+                                                        Traffic traffic = {}) {
+    auto rpc = std::make_shared<Unary<Request, Response, T>>(NewCall(attempt, traffic),
+                                                             std::move(done), std::move(request));
     if (attempt.deadline == Clock::time_point::max()) return rpc;
     rpc->timer = timers_->RunAfter(attempt.deadline - Clock::now(), [rpc] {
       if (!rpc->End()) return;
@@ -315,6 +348,7 @@ class GrpcTransport final : public Transport {
         const Outcome<Answer> failure = rpc->call->Failure(status);
         return rpc->done({failure.result.status(), failure.pushback, rpc->sent_values});
       }
+      rpc->call->GiveBackBuffers();
       absl::StatusOr<T> result = decode(rpc->response);
       if (!result.ok()) result = rpc->call->Locate(result.status());
       rpc->done({std::move(result)});
@@ -322,6 +356,8 @@ class GrpcTransport final : public Transport {
   }
 
   const std::string token_;
+  // An abandoned call may outlive the transport.
+  const std::shared_ptr<SpareBuffers> spare_buffers_;
   const int connections_each_;
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
   std::mutex mutex_;

@@ -81,7 +81,7 @@ class StreamPipeline final : public Pipeline {
       Attempt attempt = first_stream_;
       attempt.turn += lane.opened++;
       attempt.replica = replica;
-      lane.stream = caller_.transport().OpenStream(attempt);
+      lane.stream = caller_.transport().OpenStream(attempt, {});
     }
     return lane.stream;
   }

@@ -125,7 +125,8 @@ class RangeJobs {
   absl::StatusOr<Answer> Send(const Slice& slice, const Query& job) {
     Backoff backoff(caller_.options(), call_.deadline);
     for (Attempt attempt = caller_.NextTurn(call_);; ++attempt.turn) {
-      const std::shared_ptr<Stream> stream = caller_.transport().OpenStream(attempt);
+      const std::shared_ptr<Stream> stream =
+          caller_.transport().OpenStream(attempt, {.large_input = true, .large_answer = true});
       std::future<Outcome<Answer>> reply = Expect<Outcome<Answer>>([&](auto done) {
         stream->Add({.reduction = &job.reduction,
                      .inputs = &job.inputs,

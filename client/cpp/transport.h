@@ -67,6 +67,14 @@ struct PutRange {
   std::span<const std::byte> values;
 };
 
+inline constexpr int64_t kLargeInputBytes = 1 << 20;
+
+// Which ways a call will carry so much that shared memory is worth asking for.
+struct Traffic {
+  bool large_input = false;
+  bool large_answer = false;
+};
+
 // One ReduceStream call. It is thread-safe, and lasts until it is closed, cancelled or broken.
 class Stream {
  public:
@@ -92,7 +100,7 @@ class Transport {
 
   virtual void Reduce(const Attempt& attempt, const Reduction& reduction, const Inputs& inputs,
                       OutcomeCallback<Answer> done) = 0;
-  virtual std::shared_ptr<Stream> OpenStream(const Attempt& attempt) = 0;
+  virtual std::shared_ptr<Stream> OpenStream(const Attempt& attempt, Traffic traffic) = 0;
   virtual void GetServerInfo(const Attempt& attempt, OutcomeCallback<ServerInfo> done) = 0;
   virtual void ListJobs(const Attempt& attempt, OutcomeCallback<JobListing> done) = 0;
   virtual void CheckHealth(const Attempt& attempt, const std::string& service,

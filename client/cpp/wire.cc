@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -137,8 +138,35 @@ absl::Status Malformed(std::string_view cause) {
   return absl::InternalError(absl::StrCat("the server's reply is malformed: ", cause));
 }
 
+// `most` is the size of the whole column.
+absl::Status AppendRun(const v1::Result& result, std::string_view buffer, int64_t most,
+                       std::string& column) {
+  const std::string& data = result.array().data();
+  if (const v1::SharedBytes& place = result.shared(); result.has_shared()) {
+    if (place.offset() < 0 || place.size() < 0 ||
+        place.size() > std::ssize(buffer) - place.offset()) {
+      return Malformed("its values are outside the shared buffer");
+    }
+    column += buffer.substr(place.offset(), place.size());
+  } else if (result.repeats() > 0) {
+    constexpr int64_t kCountBytes = sizeof(int64_t);
+    if (std::ssize(data) != kCountBytes ||
+        result.repeats() > (most - std::ssize(column)) / kCountBytes) {
+      return Malformed("its counts do not fit its shape");
+    }
+    const size_t begin = column.size();
+    column.resize(begin + result.repeats() * kCountBytes);
+    for (size_t at = begin; at < column.size(); at += kCountBytes) {
+      std::memcpy(&column[at], data.data(), kCountBytes);
+    }
+  } else {
+    column += data;
+  }
+  return absl::OkStatus();
+}
+
 template <typename Reply>
-absl::Status AppendValues(const Reply& reply, Answer& answer) {
+absl::Status AppendValues(const Reply& reply, std::string_view buffer, Answer& answer) {
   answer.state += reply.state();
   for (const v1::Result& result : reply.results()) {
     const v1::Array& array = result.array();
@@ -154,7 +182,8 @@ absl::Status AppendValues(const Reply& reply, Answer& answer) {
       // The statistics' pieces take turns. With its room made now, no column is copied as it grows.
       column->data.reserve(std::min(BytesOf(column->dtype, answer.shape), kMaxReservedBytes));
     }
-    column->data += array.data();
+    GPUREDUCE_RETURN_IF_ERROR(
+        AppendRun(result, buffer, BytesOf(column->dtype, answer.shape), column->data));
   }
   return absl::OkStatus();
 }
@@ -224,7 +253,7 @@ absl::StatusOr<Dataset> Decode(const v1::Dataset& dataset) {
 
 absl::StatusOr<Answer> Decode(const v1::ReduceResponse& response) {
   Answer answer;
-  GPUREDUCE_RETURN_IF_ERROR(AppendValues(response, answer));
+  GPUREDUCE_RETURN_IF_ERROR(AppendValues(response, /*buffer=*/"", answer));
   GPUREDUCE_RETURN_IF_ERROR(CheckWhole(answer));
   return answer;
 }
@@ -276,14 +305,25 @@ absl::Status DecodeStatus(int code, std::string_view message, bool retryable) {
   return retryable && absl::IsResourceExhausted(status) ? OverloadError(message) : status;
 }
 
-absl::Status Append(const v1::JobReply& piece, Answer& answer) {
+absl::Status Append(const v1::JobReply& piece, std::string_view buffer, Answer& answer) {
   const v1::JobStatus& status = piece.status();
   if (status.code() != 0) {
     return WithOutputsThatFit(DecodeStatus(status.code(), status.message(), status.retryable()),
                               status.outputs_that_fit());
   }
-  GPUREDUCE_RETURN_IF_ERROR(AppendValues(piece, answer));
+  GPUREDUCE_RETURN_IF_ERROR(AppendValues(piece, buffer, answer));
   return piece.has_status() ? CheckWhole(answer) : absl::OkStatus();
+}
+
+bool HasSharedValues(const v1::ReduceStreamResponse& response) {
+  return std::ranges::any_of(response.replies(), [](const v1::JobReply& reply) {
+    return std::ranges::any_of(reply.results(), &v1::Result::has_shared);
+  });
+}
+
+void Share(std::string_view bytes, MessageSpace& space, v1::SharedBytes& place) {
+  place.set_offset(space.Add(bytes));
+  place.set_size(std::ssize(bytes));
 }
 
 void FrameWriter::Feed(std::span<const std::byte> values, bool more) {
@@ -320,11 +360,18 @@ int64_t FrameWriter::Owed(const Beside& operand, int64_t bytes) const {
   return std::max<int64_t>(steps * operand_bytes - operand.written, 0);
 }
 
-int64_t FrameWriter::Write(int64_t room, v1::ReduceStreamRequest& message) {
+int64_t FrameWriter::Write(int64_t room, v1::ReduceStreamRequest& message,
+                           std::optional<MessageSpace>& space) {
+  const auto add_frame = [&](std::string* (v1::Frame::*kind)(), std::string_view bytes) {
+    v1::Frame& frame = *message.add_frames();
+    std::string& in_frame = *(frame.*kind)();
+    if (space) return Share(bytes, *space, *frame.mutable_shared());
+    in_frame = bytes;
+  };
   if (reduction_ != nullptr) room -= WriteHeader(message);
   if (!offsets_.empty() && room > 0) {
     const std::string_view bounds = Take(offsets_, (room + 7) / 8 * sizeof(int64_t));
-    message.add_frames()->set_offsets(bounds);
+    add_frame(&v1::Frame::mutable_offsets, bounds);
     room -= std::ssize(bounds);
   }
   // What the operands leave of the room goes to values that they have covered.
@@ -333,13 +380,13 @@ int64_t FrameWriter::Write(int64_t room, v1::ReduceStreamRequest& message) {
     Beside& operand = operands_[which];
     const int64_t bytes = std::min(room, Owed(operand, next));
     if (bytes <= 0) continue;
-    *(message.add_frames()->*kOperandsOnWire[which].in_frame)() = Take(operand.rest, bytes);
+    add_frame(kOperandsOnWire[which].in_frame, Take(operand.rest, bytes));
     operand.written += bytes;
     room -= bytes;
   }
   if (!values_.empty() && room > 0) {
     const std::string_view chunk = Take(values_, room);
-    message.add_frames()->set_chunk(chunk);
+    add_frame(&v1::Frame::mutable_chunk, chunk);
     written_ += std::ssize(chunk);
     room -= std::ssize(chunk);
   }

@@ -6,10 +6,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
 #include "client/cpp/operands.h"
+#include "client/cpp/shared_buffers.h"
 #include "client/cpp/transport.h"
 
 namespace gpureduce::v1 {
@@ -21,6 +23,8 @@ class PutHeader;
 class ReduceRequest;
 class ReduceResponse;
 class ReduceStreamRequest;
+class ReduceStreamResponse;
+class SharedBytes;
 }  // namespace gpureduce::v1
 
 namespace gpureduce::client {
@@ -37,11 +41,19 @@ JobListing Decode(const v1::ListJobsResponse& response);
 absl::Status DecodeStatus(int code, std::string_view message, bool retryable);
 
 // Adds a piece of a job's reply to its answer. With the last piece, checks that it is whole.
-absl::Status Append(const v1::JobReply& piece, Answer& answer);
+// `buffer` is the call's answer buffer, or empty.
+absl::Status Append(const v1::JobReply& piece, std::string_view buffer, Answer& answer);
+bool HasSharedValues(const v1::ReduceStreamResponse& response);
+
+// Copies bytes to a space that has room for them, and says where they are.
+void Share(std::string_view bytes, MessageSpace& space, v1::SharedBytes& place);
 
 // Cuts one job into frames, over as many messages as it takes.
 class FrameWriter {
  public:
+  // How far the bytes of Write may go past its room, so as not to split an offset.
+  static constexpr int64_t kMostExcess = 8;
+
   // The arguments and the values must outlive the writing. The values come through Feed alone.
   FrameWriter(uint64_t id, const Reduction& reduction, const Inputs& inputs)
       : id_(id), reduction_(&reduction), inputs_(&inputs) {}
@@ -49,8 +61,9 @@ class FrameWriter {
   // Gives it values to write, after all earlier ones are written. Without `more`, they are the
   // last.
   void Feed(std::span<const std::byte> values, bool more);
-  // Adds frames of about `room` bytes at most, and returns the room that is left.
-  int64_t Write(int64_t room, v1::ReduceStreamRequest& message);
+  // Adds frames of about `room` bytes at most, and returns the room that is left. With a
+  // space, their bytes go there.
+  int64_t Write(int64_t room, v1::ReduceStreamRequest& message, std::optional<MessageSpace>& space);
   // Lets go of the reduction and the values, so that only the end mark is left to write.
   void Abandon();
 

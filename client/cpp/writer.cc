@@ -98,7 +98,7 @@ class BlockWriter final : public Writer {
   absl::Status StartStream() {
     Backoff backoff(caller_.options(), call_.deadline);
     for (Attempt attempt = caller_.NextTurn(call_);; ++attempt.turn) {
-      stream_ = caller_.transport().OpenStream(attempt);
+      stream_ = caller_.transport().OpenStream(attempt, TrafficOf(reduction_, {}, /*more=*/true));
       stream_->Add({.reduction = &reduction_,
                     .inputs = &no_inputs_,
                     .more = true,

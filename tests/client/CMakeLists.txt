@@ -1,7 +1,7 @@
 gpureduce_test(client
   SOURCES accumulator_test.cc
           backoff_test.cc cases_test.cc client_test.cc dataset_test.cc ranges_test.cc
-          subslice_test.cc
+          socket_test.cc subslice_test.cc
   DEPS gpureduce::client gpureduce::kernels nlohmann_json::nlohmann_json)
 add_dependencies(client_test gpureduce-server)
 
