@@ -3,13 +3,17 @@ from postgres import Postgres
 
 import gpureduce
 
-# How a client may reach the engine, each as a function of pytest's request.
-WAYS = {
-    "tcp": lambda request: gpureduce.connect(
-        request.getfixturevalue("server").address, timeout=120
-    ),
-    "local": lambda _: gpureduce.local(),
-}
+
+def over_tcp(request):
+    return gpureduce.connect(request.getfixturevalue("server").address, timeout=120)
+
+
+def over_socket(request):
+    return gpureduce.connect(request.getfixturevalue("server").socket_address, timeout=120)
+
+
+# How a client may reach the engine.
+WAYS = {"tcp": over_tcp, "socket": over_socket, "local": lambda _: gpureduce.local()}
 
 
 def pytest_generate_tests(metafunc):

@@ -66,6 +66,7 @@ def test_bad_arguments_are_refused(gpu):
             call()
 
 
+@pytest.mark.every_way
 def test_an_upload_is_found_listed_replaced_and_dropped_by_name(gpu):
     first = gpu.put(np.ones((2, 3), np.float32), name="températures")
     assert gpu.dataset("températures") == first

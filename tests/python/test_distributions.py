@@ -45,6 +45,7 @@ def test_the_edges_returned_are_the_ones_used(gpu):
     assert counts.tolist() == [2] * 48 + [3]
 
 
+@pytest.mark.every_way
 def test_a_histogram_is_the_same_spread_streamed_resident_or_merged(gpu):
     x = np.random.default_rng(0).standard_normal((3000, 1000))
     expected, options = np.histogram(x, 20, (-2, 2))[0], {"bins": 20, "range": (-2, 2)}
@@ -98,6 +99,7 @@ def test_the_default_range_holds_every_finite_value_used(gpu, x, options, span, 
     assert (found.tolist(), (edges[0], edges[-1])) == (counts, span)
 
 
+@pytest.mark.every_way
 def test_medians_by_group_and_by_segment(gpu):
     x, expected = [1, 4, math.nan, math.nan, 6, 7, 20], np.array([2.5, math.nan, 7])
     for cut in ({"groups": [0, 0, 1, 1, 2, 2, 2], "num_groups": 3}, {"offsets": [0, 2, 4, 7]}):

@@ -107,6 +107,7 @@ def test_a_state_does_not_show_its_gaps(gpu):
         assert gpu.partial(x, "std", skipna=True) == gpu.partial(x.drop_null(), "std", skipna=True)
 
 
+@pytest.mark.every_way
 def test_gaps_may_first_come_late_in_an_iterator_that_reuses_its_buffer(gpu):
     def refilled():
         buffer = np.ma.zeros((100_000, 3), np.int16)
@@ -128,6 +129,7 @@ def test_a_mask_must_have_as_many_rows_as_an_iterator(gpu):
             gpu.sum(iter([[1, 2], [3]]), where=[True] * rows, skipna=True)
 
 
+@pytest.mark.every_way
 def test_the_gaps_of_a_large_array_are_cut_with_it(gpu):
     x = np.ma.masked_greater(np.asfortranarray(np.arange(2_200_000).reshape(-1, 2) % 1001), 900)
     assert gpu.sum(x, skipna=True) == x.sum()

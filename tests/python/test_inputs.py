@@ -45,6 +45,7 @@ def test_anything_that_numpy_views_is_taken(gpu, x, expected):
     assert_same(next(gpu.map([x], "sum"))["sum"], expected)
 
 
+@pytest.mark.every_way
 def test_iterators_may_be_empty_hold_scalars_or_reuse_a_buffer(gpu):
     def refilled():
         buffer = np.empty(1000)
@@ -64,6 +65,7 @@ def test_an_iterator_that_changes_type_or_row_shape_is_refused(gpu, rest):
         gpu.sum(iter([np.ones((2, 3)), rest]))
 
 
+@pytest.mark.every_way
 def test_an_iterators_own_exception_comes_through(gpu):
     def broken():
         yield np.ones(3)
@@ -107,6 +109,7 @@ def test_tensors_are_viewed_with_gradients_and_as_bfloat16(gpu):
     assert gpu.max(x.bfloat16()).dtype.name == "bfloat16"
 
 
+@pytest.mark.every_way
 def test_arrow_columns_are_read_by_chunks_and_their_nulls_never_ignored(gpu):
     x = np.random.default_rng(0).integers(0, 1000, 3_000_000)
     assert_same(

@@ -119,6 +119,7 @@ def test_large_operands_give_the_same_bits_however_they_travel(gpu, cube, weight
         gpu.drop(dataset)
 
 
+@pytest.mark.every_way
 def test_flat_keys_of_an_array_with_few_rows_and_of_a_fortran_one(gpu, cube):
     keys = np.arange(cube.size) % 5
     for x in (cube.reshape(2, -1), cube.T):
@@ -126,6 +127,7 @@ def test_flat_keys_of_an_array_with_few_rows_and_of_a_fortran_one(gpu, cube):
         assert_same(gpu.sum(x, groups=keys, num_groups=5), expected)
 
 
+@pytest.mark.every_way
 def test_a_bad_key_is_named_by_its_position_in_the_whole_array(gpu, cube):
     keys = np.zeros(cube.size, np.int8)
     keys[6_000_001] = 9
@@ -133,6 +135,7 @@ def test_a_bad_key_is_named_by_its_position_in_the_whole_array(gpu, cube):
         gpu.sum(cube, groups=keys, num_groups=2)
 
 
+@pytest.mark.every_way
 def test_parts_running_and_map_take_operands(gpu):
     random = np.random.default_rng(2)
     x, w, keys = random.random((9, 4)), random.random((9, 1)), random.integers(0, 3, 9)

@@ -47,8 +47,8 @@ def test_an_iterator_and_a_large_answer_show_their_bytes(watched, capsys):
     assert re.fullmatch(r"25 MB sent  \d+ MB/s *", drawn(capsys)[-1])
     dataset = watched.put(VALUES)
     capsys.readouterr()
-    assert watched.sum(dataset, segment_size=8).size == VALUES.size // 8
-    assert drawn(capsys)[-1].startswith("3 MB received")
+    assert watched.sum(dataset, segment_size=4).size == VALUES.size // 4
+    assert drawn(capsys)[-1].startswith("6 MB received")
     watched.drop(dataset)
 
 

@@ -29,6 +29,7 @@ def test_map_tells_apart_replies_of_one_length_and_different_types(gpu):
         assert_same(result["sum"], x.sum())
 
 
+@pytest.mark.every_way
 def test_map_takes_large_arrays_among_small_ones(gpu):
     sizes = [1 << 18, 3, 0, 1 << 18, 1 << 18, 1 << 17, 5]
     assert [r["sum"] for r in gpu.map((np.ones(size) for size in sizes), "sum")] == sizes
@@ -75,11 +76,13 @@ def test_map_raises_an_error_after_the_results_before_it(gpu, bad, error):
         next(results)
 
 
+@pytest.mark.every_way
 def test_a_failed_job_stops_an_endless_iterator(gpu):
     with pytest.raises(InvalidArgumentError, match="axis"):
         gpu.sum(itertools.repeat(np.ones(1000)), axis=3)
 
 
+@pytest.mark.every_way
 def test_running_gives_the_result_of_each_prefix(gpu):
     x = np.random.default_rng(0).standard_normal((20, 3))
     stops = [1, 1, 8, 20]

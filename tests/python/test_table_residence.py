@@ -41,6 +41,7 @@ def test_a_query_sends_only_its_question(gpu, server, monkeypatch):
     gpu.drop("sales")
 
 
+@pytest.mark.every_way
 def test_a_handle_follows_its_name_and_nothing_is_left_behind(gpu):
     before = names(gpu)
     old = gpu.put_table(SALES, "a:b")

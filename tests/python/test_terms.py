@@ -84,6 +84,7 @@ def test_every_statistic_is_that_of_the_exact_terms(gpu, combination, x, data):
     assert_same(with_positive_zeros(results), with_positive_zeros(expected))
 
 
+@pytest.mark.every_way
 def test_each_has_a_method(gpu):
     x, y = np.array([3, 0, -7.5, 1e8, 2]), np.int8([1, 2, 4, 3, -1])
     expected = of_terms(x, other=y, ddof=1)
@@ -150,6 +151,7 @@ def test_floats_of_eight_bits(gpu, dtype):
 
 
 @pytest.mark.parametrize("name", ["where", "minus", "other"])
+@pytest.mark.every_way
 def test_a_large_operand_gives_the_same_bits_however_it_travels(gpu, name):
     random = np.random.default_rng(0)
     x = random.standard_normal((4, 512, 1024))  # Spread over two connections

@@ -1,13 +1,14 @@
 """Turns the pieces of replies into NumPy values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import grpc
 import numpy as np
 
-from gpureduce._errors import Failure
+from gpureduce._errors import Error, Failure
 from gpureduce._proto import reduce_pb2 as pb
-from gpureduce._wire import DTYPES, STATISTIC_NAMES
+from gpureduce._wire import DTYPES, STATISTIC_NAMES, Array
 
 Results = dict[str, Any]
 
@@ -23,32 +24,52 @@ def rows_of(columns: Results) -> list[Results]:
     return rows
 
 
+def _copy_here(column: Array, start: int, values: Array) -> None:
+    column[start : start + len(values)] = values
+
+
 class Answer:
     """The results or the state that the pieces of one reply add up to.
 
     A long answer comes a page of outputs at a time, so the statistics' pieces take turns.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, copy: Callable[[Array, int, Array], None] = _copy_here) -> None:
+        """`copy` puts values in a flat column, from an index on."""
         self.state = bytearray()
-        self._columns: dict[int, tuple[int, tuple[int, ...], bytearray]] = {}
+        self._copy = copy
+        self._columns: dict[int, Array] = {}
+        self._filled: dict[int, int] = {}
 
-    def add(self, piece: pb.ReduceResponse | pb.JobReply | pb.MergeResponse) -> "Answer":
+    def add(
+        self,
+        piece: pb.ReduceResponse | pb.JobReply | pb.MergeResponse,
+        data: Sequence[Any] | None = None,
+    ) -> "Answer":
+        """`data` has the bytes of each result, if they are not in the piece."""
         self.state += piece.state
-        for result in piece.results:
-            array = result.array
-            if result.statistic in self._columns:
-                self._columns[result.statistic][2].extend(array.data)
-            else:
-                column = (array.dtype, tuple(array.shape), bytearray(array.data))
-                self._columns[result.statistic] = column
+        for index, result in enumerate(piece.results):
+            statistic, array = result.statistic, result.array
+            if (column := self._columns.get(statistic)) is None:
+                column = np.empty(tuple(array.shape), DTYPES[array.dtype])
+                self._columns[statistic], self._filled[statistic] = column, 0
+            values = np.frombuffer(array.data if data is None else data[index], column.dtype)
+            if result.repeats:
+                values = np.broadcast_to(values, result.repeats)
+            self._copy(column.reshape(-1), self._filled[statistic], values)
+            self._filled[statistic] += len(values)
         return self
 
     def results(self) -> Results:
-        return {
-            STATISTIC_NAMES[statistic]: np.frombuffer(data, DTYPES[dtype]).reshape(shape)[()]
-            for statistic, (dtype, shape, data) in self._columns.items()
-        }
+        results = {}
+        for statistic, column in self._columns.items():
+            if self._filled[statistic] != column.size:
+                message = (
+                    "INTERNAL: the server's reply is malformed: its values do not fit its shape"
+                )
+                raise Error(grpc.StatusCode.INTERNAL, message)
+            results[STATISTIC_NAMES[statistic]] = column[()]
+        return results
 
 
 class Reader:
@@ -58,12 +79,8 @@ class Reader:
         self._unfinished: Answer | None = None
         self._template: _ReplyTemplate | None = None
 
-    def answers(self, message: bytes) -> Iterator[Answer]:
-        """The jobs that this message completes. Raises Failure on reaching one that failed."""
-        return self._answers(pb.ReduceStreamResponse.FromString(message))
-
     def read_results(self, message: bytes, results: list[Results]) -> None:
-        """Appends the results of `answers`, far more quickly when they are many and alike."""
+        """Appends those of the jobs that this message completes, up to one that raises Failure."""
         if self._unfinished is None and self._template and self._template.read(message, results):
             return
         response = pb.ReduceStreamResponse.FromString(message)

@@ -66,8 +66,8 @@ def connect(
     """Makes a client, which connects when it is first used.
 
     Args:
-        server: "host:port", or several replicas in a list or separated by commas. By default
-            $GPUREDUCE_SERVER, or else 127.0.0.1:50051.
+        server: "host:port" or "unix:PATH", or several replicas in a list or separated by commas.
+            By default $GPUREDUCE_SERVER, or else 127.0.0.1:50051.
         token: A bearer token. By default $GPUREDUCE_TOKEN.
         timeout: The seconds that a call may take, with its retries. In `map` and `running` it
             applies to each result.

@@ -8,19 +8,23 @@ from typing import Any
 import grpc
 
 from gpureduce import _gaps, _unsigned, _wire
-from gpureduce._answers import Answer, Reader
+from gpureduce._answers import Answer
+from gpureduce._carrier import Carrier
 from gpureduce._connection import Connection, Method
 from gpureduce._dataset import Dataset
 from gpureduce._errors import Failure
 from gpureduce._outbox import Outbox
 from gpureduce._proto import reduce_pb2 as pb
 from gpureduce._question import Question
+from gpureduce._receiving import answer_in
 from gpureduce._route import Home
 from gpureduce._source import Source, joined
 from gpureduce._transport import Call
 
 # So many outputs fit in one reply, even as the widest states.
 _UNARY_OUTPUTS = 1024
+# The results that surely fit in one reply.
+_UNARY_BYTES = (4 << 20) - (16 << 10)
 _NOTHING = Source.of([], skipna=False)
 
 
@@ -35,24 +39,55 @@ def reduce_array(call: Call, question: Question, x: Source | Dataset) -> Answer:
     request, home = question.request(x.dtype, x.shape, dataset), question.home(x)
     _unsigned.check(call, x, *question.operands.values())
     bounds = () if question.offsets is None else question.offsets
-    few = max(question.outputs(x.shape or (1,)), len(bounds)) <= _UNARY_OUTPUTS
-    if few and source.nbytes <= _wire.CHUNK_BYTES and not question.streams_operands:
+    outputs = question.outputs(x.shape or (1,))
+    # No result is wider than 8 bytes, and a state never goes in a buffer.
+    answer_bytes = 0 if question.return_state else outputs * 8 * max(len(question.statistics), 1)
+    large_input = source.nbytes > _wire.CHUNK_BYTES or question.streams_operands
+    few = outputs <= _UNARY_OUTPUTS
+    if (
+        not large_input
+        and len(bounds) <= _UNARY_OUTPUTS
+        and (few or (dataset is not None and answer_bytes))
+    ):
+        whole = pb.ReduceRequest(offsets=map(int, bounds))
+        whole.MergeFrom(request)
         if dataset is None:
-            request.array.data = b"".join(source.chunks())
-        request.offsets.extend(map(int, bounds))
-        message = request.SerializeToString()
-        reply = call.run(lambda connection: call.unary(connection.reduce, message), home=home)
-        return Answer().add(pb.ReduceResponse.FromString(reply))
+            whole.array.data = b"".join(source.chunks())
+        message = whole.SerializeToString()
+        if few:
+            reply = call.run(lambda connection: call.unary(connection.reduce, message), home=home)
+            return Answer().add(pb.ReduceResponse.FromString(reply))
+        if answer := _in_one_reply(call, message, answer_bytes, home):
+            return answer
 
-    def messages() -> Iterator[bytes]:
-        yield from question.opening(request)
-        yield from question.body(x.dtype, x.shape, source.chunks())
+    def messages(carrier: Carrier) -> Iterator[bytes]:
+        body = question.body(x.dtype, x.shape, source.chunks())
+        return carrier.messages(itertools.chain(question.opening(request), body))
 
-    return _stream_job(call, messages, home)
+    return _stream_job(call, messages, home, large_input, answer_bytes > _wire.LEAST_SHARED_BYTES)
+
+
+def _in_one_reply(call: Call, message: bytes, size: float, home: Home | None) -> Answer | None:
+    """A stream's threads take as long as many a query does, so it tries without them first."""
+
+    def attempt(connection: Connection) -> Answer | None:
+        with call.carrier(connection, large_answer=size > _wire.LEAST_SHARED_BYTES) as carrier:
+            buffer = carrier.answer_buffer
+            if size > (len(buffer.memory) if buffer else _UNARY_BYTES):
+                return None
+            try:
+                reply = call.unary(connection.reduce, message, carrier)
+            except Failure as failure:
+                if failure.code != grpc.StatusCode.RESOURCE_EXHAUSTED:
+                    raise
+                return None  # A stream needs room for only a page of the answer at a time.
+            return answer_in(pb.ReduceResponse, [reply], carrier)
+
+    return call.run(attempt, home=home)
 
 
 def reduce_iterator(call: Call, question: Question, arrays: Iterator[Any]) -> Answer:
-    def frames() -> Iterator[bytes]:
+    def frames() -> Iterator[_wire.Frame]:
         try:
             rest = joined(arrays, question.skipna, Source.of)
             rows, first = next(rest, (0, _NOTHING))
@@ -63,7 +98,7 @@ def reduce_iterator(call: Call, question: Question, arrays: Iterator[Any]) -> An
             asked, sources = _gaps.of_iterator(question, first.dtype, shape, sources)
             chunks = (chunk for source in sources for chunk in source.chunks())
             yield from asked.opening(asked.request(first.dtype, shape))
-            yield from asked.body(first.dtype, shape, chunks)
+            yield from map(_wire.kept, asked.body(first.dtype, shape, chunks))
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -72,7 +107,12 @@ def reduce_iterator(call: Call, question: Question, arrays: Iterator[Any]) -> An
     home = question.home()
     _unsigned.check(call, *question.operands.values())
     with contextlib.closing(Outbox(frames(), acknowledged=False)) as outbox:
-        return _stream_job(call, outbox.messages, home, outbox.rewind)
+
+        def messages(carrier: Carrier) -> Iterator[bytes]:
+            return outbox.messages(lambda entries, _: carrier.message(entries))
+
+        may_be_large = bool(question.axis or question.segmented) and not question.return_state
+        return _stream_job(call, messages, home, True, may_be_large, outbox.rewind)
 
 
 def finishing(statistics: list[str], ddof: int, result_dtype: Any) -> pb.Finish:
@@ -98,29 +138,29 @@ def read_merged(
     """Calls a method that answers in MergeResponses."""
 
     def attempt(connection: Connection) -> Answer:
-        answer = Answer()
-        with call.stream(method(connection), messages()) as replies:
-            for reply in replies:
-                answer.add(pb.MergeResponse.FromString(reply))
-        return answer
+        carrier = Carrier()
+        with call.stream(method(connection), messages(), carrier) as replies:
+            return answer_in(pb.MergeResponse, replies, carrier)
 
     return call.off_main_thread(lambda: call.run(attempt))
 
 
 def _stream_job(
     call: Call,
-    messages: Callable[[], Iterator[bytes]],
+    messages: Callable[[Carrier], Iterator[bytes]],
     home: Home | None,
+    large_input: bool,
+    large_answer: bool,
     rewind: Callable[[], bool] | None = None,
 ) -> Answer:
     def attempt(connection: Connection) -> Answer:
-        reader = Reader()
-        with call.stream(connection.reduce_stream, messages()) as replies:
-            for reply in replies:
-                for answer in reader.answers(reply):
-                    with contextlib.suppress(grpc.RpcError):
-                        next(replies, None)  # Lets the stream end well, rather than cancelled.
-                    return answer
-        raise Failure.unanswered()
+        with (
+            call.carrier(connection, large_input=large_input, large_answer=large_answer) as carrier,
+            call.stream(connection.reduce_stream, messages(carrier), carrier) as replies,
+        ):
+            answer = answer_in(pb.ReduceStreamResponse, replies, carrier)
+            with contextlib.suppress(grpc.RpcError):
+                next(replies, None)  # Lets the stream end well, rather than cancelled.
+            return answer
 
     return call.off_main_thread(lambda: call.run(attempt, rewind, home))

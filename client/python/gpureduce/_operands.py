@@ -131,7 +131,7 @@ class Alignment:
 
 def interleaved(
     chunks: Iterable[memoryview], itemsize: int, operands: Sequence[tuple[Alignment, Source]]
-) -> Iterator[bytes]:
+) -> Iterator[_wire.Chunk]:
     """Frames of values and of streamed operands, which keep just ahead so that few must wait."""
     feeds = [_Feed(*operand) for operand in operands]
     widest = max([itemsize, *(source.dtype.itemsize for _, source in operands)])
@@ -142,7 +142,7 @@ def interleaved(
             values += len(piece) // itemsize
             for feed in feeds:
                 yield from feed.frames(feed.alignment.needed(values))
-            yield _wire.chunk(piece)
+            yield _wire.Chunk(piece)
     for feed in feeds:
         yield from feed.frames(math.inf)
 
@@ -155,11 +155,11 @@ class _Feed:
         self._chunks = source.chunks()
         self._sent = 0
 
-    def frames(self, elements: float) -> Iterator[bytes]:
+    def frames(self, elements: float) -> Iterator[_wire.Chunk]:
         """Those that bring the total up to `elements`."""
         while self._sent < elements and (chunk := next(self._chunks, None)):
             self._sent += len(chunk) // self._itemsize
-            yield _wire.chunk(chunk, self._field)
+            yield _wire.Chunk(chunk, self._field)
 
 
 def _fits(own: Sequence[int], shape: Sequence[int]) -> bool:

@@ -2,7 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence, Sized
+from typing import Generic, TypeVar
 
 from gpureduce._wire import CHUNK_BYTES
 
@@ -11,13 +12,15 @@ from gpureduce._wire import CHUNK_BYTES
 _WINDOW_BYTES = 16 << 20
 _ENTRY_BYTES = 512
 
+Entry = TypeVar("Entry", bound=Sized)
 
-def _cost(entries: list[bytes]) -> int:
+
+def _cost(entries: Sequence[Sized]) -> int:
     return sum(map(len, entries)) + _ENTRY_BYTES * len(entries)
 
 
-class Outbox:
-    """Pulls encoded frames on a thread of its own, and joins all that are waiting into a message.
+class Outbox(Generic[Entry]):
+    """Pulls frames on a thread of its own, and joins all that are waiting into a message.
 
     So no entry waits for the next, and a fast producer still gets large messages. `entries` must
     not raise. With `acknowledged`, an entry is kept for `rewind` until it is acknowledged.
@@ -28,15 +31,15 @@ class Outbox:
     """
 
     def __init__(
-        self, entries: Iterator[bytes], *, acknowledged: bool, notes: list[object] | None = None
+        self, entries: Iterator[Entry], *, acknowledged: bool, notes: list[object] | None = None
     ) -> None:
         self._acknowledged = acknowledged
         self._notes = [] if notes is None else notes
         # Guards all that follows, but the feeder appends and reads without it: it takes the lock
         # only if someone wants waking or the window is full.
         self._changed = threading.Condition()
-        self._unsent: deque[bytes] = deque()
-        self._sent: list[bytes] = []
+        self._unsent: deque[Entry] = deque()
+        self._sent: list[Entry] = []
         self._wanted = False
         self._allowance = _WINDOW_BYTES  # The total cost that the feeder may reach.
         self._turn = 0  # Tells the current stream's sender from those of failed streams.
@@ -54,15 +57,13 @@ class Outbox:
             return not (self._unsent or self._sent)
 
     def messages(
-        self,
-        idle_limit: float | None = None,
-        join: Callable[[list[bytes], list[object]], bytes] = lambda entries, _: b"".join(entries),
+        self, join: Callable[[list[Entry], list[object]], bytes], idle_limit: float | None = None
     ) -> Iterator[bytes]:
         """What to send on one stream. It ends with the entries, on `rewind`, or when idle."""
         turn = self._turn
         return iter(lambda: join(*self._take(turn, idle_limit)), b"")
 
-    def oldest(self) -> tuple[bytes, object] | None:
+    def oldest(self) -> tuple[Entry, object] | None:
         """The first entry that was sent and not acknowledged, and its note."""
         with self._changed:
             return (self._sent[0], self._notes[0]) if self._sent else None
@@ -93,7 +94,7 @@ class Outbox:
             self._closed = self._wanted = True
             self._changed.notify_all()
 
-    def _feed(self, entries: Iterator[bytes]) -> None:
+    def _feed(self, entries: Iterator[Entry]) -> None:
         total = 0
         for entry in entries:
             self._unsent.append(entry)
@@ -115,7 +116,7 @@ class Outbox:
         self._wanted = True
         return bool(self._unsent) or self._exhausted or self._closed
 
-    def _take(self, turn: int, idle_limit: float | None) -> tuple[list[bytes], list[object]]:
+    def _take(self, turn: int, idle_limit: float | None) -> tuple[list[Entry], list[object]]:
         with self._changed:
             self._changed.wait_for(lambda: turn != self._turn or self._ready(), idle_limit)
             if turn != self._turn or self._closed:

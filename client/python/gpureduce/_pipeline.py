@@ -146,7 +146,7 @@ class _Pipeline:
                 kind = (source.dtype, source.shape)
                 own, sent = _gaps.of_array(_matching.to_array(question, source), source)
                 if own is not question:
-                    frames = own.body(*kind, sent.chunks())
+                    frames = map(bytes, own.body(*kind, sent.chunks()))
                     job = join((*own.opening(own.request(*kind)), *frames))
                     note(own)
                     yield job
@@ -191,7 +191,7 @@ class _Pipeline:
     def _exchange(self, connection: Connection) -> None:
         """Uses one stream until it ends. One that answered anything has not failed for good."""
         reader, stacks, answered = Reader(), Stacks(self._question, self._unstacked), False
-        messages = self._outbox.messages(_IDLE_SECONDS, stacks.join)
+        messages = self._outbox.messages(stacks.join, _IDLE_SECONDS)
         try:
             with self._call.stream(connection.reduce_stream, messages) as replies:
                 for reply in replies:

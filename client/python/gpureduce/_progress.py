@@ -45,9 +45,15 @@ class Bar:
 
     @contextlib.contextmanager
     def watch(
-        self, stream: Callable[[Messages], AbstractContextManager[Messages]], requests: Messages
+        self,
+        stream: Callable[[Messages], AbstractContextManager[Messages]],
+        requests: Messages,
+        beside: dict[str, int],
     ) -> Iterator[Messages]:
-        """Counts a stream's bytes both ways. If it fails they are taken back, to be sent again."""
+        """Counts a stream's bytes both ways. If it fails they are taken back, to be sent again.
+
+        With each message, it takes from `beside` the bytes that went that way in shared memory.
+        """
         own: Counter[str] = Counter()
         ended = False
 
@@ -55,8 +61,9 @@ class Bar:
             for message in messages:
                 with self._lock:
                     if not ended:  # gRPC may ask for a request after the end.
-                        own[way] += len(message)
-                        self._bytes[way] += len(message)
+                        size = len(message) + beside.pop(way, 0)
+                        own[way] += size
+                        self._bytes[way] += size
                         self._draw()
                 yield message
 

@@ -289,7 +289,7 @@ class Question:
 
     def body(
         self, dtype: np.dtype[Any], shape: Sequence[int], chunks: Iterable[memoryview]
-    ) -> Iterator[bytes]:
+    ) -> Iterator[_wire.Frame]:
         """The frames that follow those."""
         streamed = [
             (self.align(name, operand.shape, shape), operand)

@@ -11,6 +11,7 @@ from functools import partial
 import grpc
 
 from gpureduce import _wire
+from gpureduce._carrier import Carrier
 from gpureduce._connection import Connection
 from gpureduce._dataset import TEMPORARY, Dataset, handle, home_of
 from gpureduce._errors import Error, Failure, invalid
@@ -156,6 +157,17 @@ def _delete(call: Call, name: str, home: Home | None) -> None:
     call.run(lambda connection: call.unary(connection.delete_dataset, message), home=home)
 
 
+class _PutChunk(_wire.Chunk):
+    """A PutRequest in place of a frame."""
+
+    def prefix(self) -> bytes:
+        return _wire.field_prefix(pb.PutRequest.CHUNK_FIELD_NUMBER, len(self))
+
+    def shared(self, place: reduce_pb2.SharedBytes) -> bytes:
+        message: bytes = pb.PutRequest(shared=place).SerializeToString()
+        return message
+
+
 class _Upload:
     """Sends ranges of an array at once, all to one replica. A retry sends them all again."""
 
@@ -220,14 +232,19 @@ class _Upload:
         raise Failure.unanswered()
 
     def _send(self, call: Call, header: pb.PutHeader, connection: Connection) -> pb.PutResponse:
-        def messages() -> Iterator[bytes]:
+        def messages(carrier: Carrier) -> Iterator[bytes]:
             yield pb.PutRequest(header=header).SerializeToString()
             self._under_way = True  # gRPC asks for more only once that has been sent.
-            for chunk in self._source.chunks(header.range_begin, header.range_end or None):
-                yield _wire.field_prefix(pb.PutRequest.CHUNK_FIELD_NUMBER, len(chunk)) + chunk
+            chunks = self._source.chunks(header.range_begin, header.range_end or None)
+            yield from carrier.messages(map(_PutChunk, chunks))
 
         try:
-            with call.stream(connection.put_dataset, messages()) as replies:
+            with (
+                call.carrier(
+                    connection, large_input=self._source.nbytes > _wire.CHUNK_BYTES
+                ) as carrier,
+                call.stream(connection.put_dataset, messages(carrier), carrier) as replies,
+            ):
                 reply: pb.PutResponse = pb.PutResponse.FromString(b"".join(replies))
         except Failure as failure:
             if failure.code == grpc.StatusCode.UNAVAILABLE:

@@ -16,12 +16,15 @@ from typing import Any, TypeVar
 
 import grpc
 
+from gpureduce._buffers import Buffers
+from gpureduce._carrier import Carrier
 from gpureduce._connection import Connection, Method
 from gpureduce._errors import Error, Failure, InvalidArgumentError, TooManyOutputsError
 from gpureduce._progress import Bar
 from gpureduce._route import Home, Route
 
 T = TypeVar("T")
+_Metadata = tuple[tuple[str, str], ...]
 
 # The seconds for which a call is retried, unless the caller says. Overload passes, while an
 # address that nothing answers is more often a mistake.
@@ -55,6 +58,7 @@ class Pool:
             self._connect(address, credentials) for _ in range(connections) for address in addresses
         ]
         self.metadata = [("authorization", f"Bearer {token}")] if token else []
+        self.buffers = Buffers(token)
         self.timeout = timeout
         self.retry_for = retry_for
         self.progress = progress
@@ -111,6 +115,7 @@ class Pool:
             self.closed = True
             channels = [connection.channel for connection in self._all()]
             retired, self._retired = [*self._retired, *self._replaced], []
+        self.buffers.close()
         for channel in channels:
             channel.close()
         for channel in retired:  # Closing one that is stuck never ends.
@@ -194,8 +199,21 @@ class Call:
                 backoff = min(2 * backoff, _MAX_BACKOFF)
         raise AssertionError("unreachable")
 
-    def unary(self, method: Method, request: bytes) -> bytes:
-        send = partial(method.start, request, timeout=self._time_left(), metadata=self._metadata)
+    @contextlib.contextmanager
+    def carrier(
+        self, connection: Connection, *, large_input: bool = False, large_answer: bool = False
+    ) -> Iterator[Carrier]:
+        """For one RPC, which must have succeeded unless this ends with an exception."""
+        with contextlib.ExitStack() as loans:
+            borrow = partial(self.pool.buffers.borrow, connection.address, self._time_left())
+            yield Carrier(
+                loans.enter_context(borrow()) if large_input else None,
+                loans.enter_context(borrow()) if large_answer else None,
+            )
+
+    def unary(self, method: Method, request: bytes, carrier: Carrier | None = None) -> bytes:
+        metadata = self._metadata_with(carrier)
+        send = partial(method.start, request, timeout=self._time_left(), metadata=metadata)
         try:
             reply: bytes = send() if len(request) <= _SURELY_BUFFERED_BYTES else self._in_time(send)
         except grpc.RpcError as error:
@@ -209,17 +227,24 @@ class Call:
         return self._bar.transfer(size) if self._bar else contextlib.nullcontext()
 
     def stream(
-        self, method: Method, requests: Iterator[bytes]
+        self, method: Method, requests: Iterator[bytes], carrier: Carrier | None = None
     ) -> contextlib.AbstractContextManager[Iterator[bytes]]:
         """Gives the replies, and cancels the RPC if they are left unread, as on Ctrl-C."""
-        start = partial(self._stream, method)
-        return self._bar.watch(start, requests) if self._bar else start(requests)
+        start = partial(self._stream, method, self._metadata_with(carrier))
+        if self._bar is None:
+            return start(requests)
+        return self._bar.watch(start, requests, carrier.uncounted if carrier else {})
+
+    def _metadata_with(self, carrier: Carrier | None) -> _Metadata:
+        return (*self._metadata, *carrier.metadata) if carrier else self._metadata
 
     @contextlib.contextmanager
-    def _stream(self, method: Method, requests: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
+    def _stream(
+        self, method: Method, metadata: _Metadata, requests: Iterator[bytes]
+    ) -> Iterator[Iterator[bytes]]:
         with self._lock:
             self.check_alive()
-            rpc = method.start(requests, timeout=self._time_left(), metadata=self._metadata)
+            rpc = method.start(requests, timeout=self._time_left(), metadata=metadata)
             self._streams.append(rpc)
         try:
             yield iter(partial(self._in_time, partial(next, rpc, None)), None)

@@ -20,6 +20,8 @@ OwnTypes = dict[np.dtype[Any], str]
 
 # The values in one message. A server admits several times this by default.
 CHUNK_BYTES = 1 << 20
+# Fewer bytes gain nothing from a shared buffer.
+LEAST_SHARED_BYTES = 16 << 10
 # The least share of an array that is worth a connection of its own.
 MIN_SHARE_BYTES = 8 << 20
 
@@ -94,5 +96,47 @@ def chunk_prefix(length: int, field: int = pb.Frame.CHUNK_FIELD_NUMBER) -> bytes
     return field_prefix(pb.ReduceStreamRequest.FRAMES_FIELD_NUMBER, len(inner) + length) + inner
 
 
-def chunk(values: memoryview, field: int = pb.Frame.CHUNK_FIELD_NUMBER) -> bytes:
-    return chunk_prefix(len(values), field) + values
+class Chunk:
+    """A frame of values, or of an operand, whose bytes may go in a message or a shared buffer."""
+
+    __slots__ = ("data", "field")
+
+    def __init__(self, data: memoryview, field: int = pb.Frame.CHUNK_FIELD_NUMBER) -> None:
+        self.data = data
+        self.field = field
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __bytes__(self) -> bytes:
+        return self.prefix() + self.data
+
+    def prefix(self) -> bytes:
+        return chunk_prefix(len(self.data), self.field)
+
+    def shared(self, place: pb.SharedBytes) -> bytes:
+        """The frame of this kind whose bytes are in a shared buffer."""
+        kind = pb.Frame.DESCRIPTOR.fields_by_number[self.field].name
+        empty: dict[str, Any] = {kind: b""}
+        return _message(pb.Frame(shared=place, **empty))
+
+
+Frame = bytes | Chunk
+
+
+class _KeptChunk(Chunk):
+    """Its one copy serves both as a message and as the bytes for a shared buffer."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self._frame = bytes(chunk)
+        super().__init__(memoryview(self._frame)[-len(chunk) :], chunk.field)
+
+    def __bytes__(self) -> bytes:
+        return self._frame
+
+
+def kept(frame: Frame) -> Frame:
+    """One that stays as it is, whatever the caller then does to its array."""
+    if isinstance(frame, Chunk) and len(frame) >= LEAST_SHARED_BYTES:
+        return _KeptChunk(frame)
+    return bytes(frame)
