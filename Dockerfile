@@ -49,6 +49,8 @@ ENV PATH=/opt/gpureduce/bin:/usr/bin:/bin \
 # or a database. A new volume at this folder takes its permissions.
 ENV GPUREDUCE_ACCUMULATOR_DB=""
 RUN mkdir -m 770 /var/lib/gpureduce && chgrp 65532 /var/lib/gpureduce
+# The same for the volume of a Unix socket, whose clients may be any user.
+RUN mkdir -m 775 /run/gpureduce && chgrp 65532 /run/gpureduce
 
 USER 65532:65532
 EXPOSE 50051 9464

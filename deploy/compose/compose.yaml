@@ -4,6 +4,7 @@
 #   docker compose -f compose.yaml -f compose.gpu.yaml up --build    on a GPU
 # Add -f compose.data.yaml to serve the files in $GPUREDUCE_DATA_DIR.
 # Add -f compose.callers.yaml to require the tokens of named callers.
+# Add -f compose.socket.yaml for a Unix socket, with shared memory.
 # Accumulators are kept in a volume, or at the postgresql:// address in $GPUREDUCE_ACCUMULATOR_DB.
 name: gpureduce
 

@@ -75,7 +75,9 @@ def test_the_kubelet_waits_longer_than_the_server_drains():
 )
 def test_the_memory_limit_is_the_servers_documented_bound(backend, base, states, datasets):
     formula = "base + 2 * max-queue-bytes + 3 * max-state-bytes"
-    formula += " + max-streams * (8 MiB + 3 * max-message-bytes) + max-dataset-bytes"
+    formula += (
+        " + max-streams * (8 MiB + 3 * max-message-bytes) + max-dataset-bytes + max-shared-bytes"
+    )
     manual = (ROOT / "docs/operations.md").read_text().replace("\N{MULTIPLICATION SIGN}", "*")
     manual = re.sub(r"\n +\+", " +", manual)
     assert f" {formula}\n" in manual, "the bound has changed, and the chart must follow"

@@ -65,6 +65,17 @@ accumulators:
   # Or a PersistentVolumeClaim for a SQLite file. It is used only with one replica and no autoscaling.
   claimName: ""
 
+# A Unix socket with shared memory, for clients on the same node. Either of the first two turns it on.
+socket:
+  # Your own containers, as Kubernetes writes them, to run in each pod with the server as their sidecar.
+  # Each gets the socket, and GPUREDUCE_SERVER.
+  containers: []
+  # A directory on each node, where other pods find gpureduce.sock. User 65532 must be able to write
+  # there. Each node then has at most one replica, and the pods need the privileged Pod Security level.
+  hostPath: ""
+  # It adds to the server's memory. A Python client takes up to 256MiB while it sends a large array.
+  maxSharedBytes: 512MiB
+
 # IPv4 or IPv6: the family of a pod's first address, which it listens on and advertises to clients.
 ipFamily: IPv4
 

@@ -47,7 +47,8 @@ metadata:
 {{- $gpu := eq .Values.backend "cuda" -}}
 {{- $streams := mul .Values.limits.maxStreams (add 8 (mul 3 $message)) -}}
 {{- $datasets := $gpu | ternary 0 (include "gpureduce.mebibytes" (include "gpureduce.datasetBytes" .)) -}}
-{{ add ($gpu | ternary 1024 256) (mul 2 $queue) (mul ($gpu | ternary 2 3) $state) $streams $datasets }}
+{{- $shared := include "gpureduce.mebibytes" (include "gpureduce.sharedBytes" . | default "0MiB") -}}
+{{ add ($gpu | ternary 1024 256) (mul 2 $queue) (mul ($gpu | ternary 2 3) $state) $streams $datasets $shared }}
 {{- end }}
 
 {{/* The flags that the chart sets, as a YAML map. */}}
@@ -74,6 +75,10 @@ max-dataset-bytes: {{ include "gpureduce.datasetBytes" . }}
 data-dir: /data
 {{- else if .Values.data.subPath }}
 {{- fail "data.subPath needs data.claimName" }}
+{{- end }}
+{{- with include "gpureduce.sharedBytes" . }}
+unix-socket: /run/gpureduce/gpureduce.sock
+max-shared-bytes: {{ . }}
 {{- end }}
 drain-delay: {{ int .Values.drain.delaySeconds }}s
 shutdown-grace: {{ int .Values.drain.graceSeconds }}s

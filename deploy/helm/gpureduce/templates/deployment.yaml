@@ -2,6 +2,8 @@
 {{- $memory := printf "%sMi" (include "gpureduce.memory" .) }}
 {{- $secrets := dict "tls" .Values.tls.secretName "client-ca" .Values.tls.clientCaSecretName "tokens" .Values.tokens.secretName "callers" (.Values.callers).secretName }}
 {{- $totals := include "gpureduce.accumulatorClaim" . }}
+{{- $socket := include "gpureduce.sharedBytes" . }}
+{{- $onNode := (.Values.socket).hostPath }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "gpureduce.metadata" (list .) }}
@@ -19,9 +21,10 @@ spec:
     {{- else }}
     type: RollingUpdate
     rollingUpdate:
-      {{- /* On GPUs an old pod goes first and hands its GPU on, so no spare one is needed. */}}
-      maxSurge: {{ $gpu | ternary 0 1 }}
-      maxUnavailable: {{ $gpu | ternary 1 0 }}
+      {{- /* An old pod goes first and hands on its GPU or its node, so no spare one is needed. */}}
+      {{- $handsOn := or $gpu (not (empty $onNode)) }}
+      maxSurge: {{ $handsOn | ternary 0 1 }}
+      maxUnavailable: {{ $handsOn | ternary 1 0 }}
     {{- end }}
   {{- /* Stock gRPC clients resolve a name at most every 30 s. Let them find each new replica before the
          next old one goes. */}}
@@ -94,6 +97,9 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: cuda-cache, mountPath: /tmp/cuda-cache}
+            {{- if $socket }}
+            - {name: socket, mountPath: /run/gpureduce}
+            {{- end }}
             {{- if $totals }}
             - {name: accumulators, mountPath: /var/lib/gpureduce}
             {{- end }}
@@ -108,10 +114,20 @@ spec:
             - {name: {{ $volume }}, mountPath: /etc/gpureduce/{{ $volume }}, readOnly: true}
             {{- end }}
             {{- end }}
+        {{- if (.Values.socket).containers }}
+        {{- include "gpureduce.clientContainers" . | trim | nindent 8 }}
+        {{- end }}
       volumes:
         {{- /* Kernels that the driver compiled outlive a restart of the container. */}}
         - name: cuda-cache
           emptyDir: {}
+        {{- if $onNode }}
+        - name: socket
+          hostPath: {path: {{ quote $onNode }}, type: Directory}
+        {{- else if $socket }}
+        - name: socket
+          emptyDir: {}
+        {{- end }}
         {{- with $totals }}
         - name: accumulators
           persistentVolumeClaim: {claimName: {{ quote . }}}
@@ -153,6 +169,9 @@ spec:
       {{- $taint := dict "key" .Values.gpu.resource "operator" "Exists" "effect" "NoSchedule" }}
       {{- $_ := set $placement "tolerations" (append .Values.tolerations $taint) }}
       {{- $_ := set $placement "runtimeClassName" .Values.gpu.runtimeClassName }}
+      {{- end }}
+      {{- if $onNode }}
+      {{- $_ := set $placement "affinity" (include "gpureduce.oneOnEachNode" . | fromYaml) }}
       {{- end }}
       {{- range $field, $value := $placement }}
       {{- if $value }}
