@@ -47,6 +47,12 @@ SERVICE = {
 SCRIPTS: dict[str, dict[str, tuple[float, float]]] = {
     "jobs.py": {"jobs_mean": (1.5, 2.5), "jobs_worst": (0.5, 1.0), "groups_many_f64": (0.5, 1.0)},
     "in_process.py": {"jobs_local": (1.3, 2.5), "local_call": (0.3, 0.8)},
+    "jobs_client.py": {"jobs_client": (0.7, 1.5)},
+    "transfers.py": {
+        "answer_python": (0.8, 2.5),
+        "put_python": (0.8, 1.0),
+        "ingest_shared": (2, 4),
+    },
     "sweep.py": {"sweep_p05": (0.25, 0.6)},
     "small_arrays.py": {"small_arrays": (35, 200)},
     "accumulators.py": {"accumulator_adds": (1, 5)},

@@ -11,18 +11,32 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def local_server(*extra_flags: str) -> Iterator[str]:
-    """Gives its address."""
+def listening(*command: str) -> Iterator[str]:
+    """Runs a program that takes --port-file, and gives its address."""
     with tempfile.TemporaryDirectory() as directory:
         ports = Path(directory, "ports")
-        flags = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
-        flags += ["--log-level", "error", "--port-file", str(ports), *extra_flags]
-        with subprocess.Popen(["gpureduce-server", *flags], stdout=sys.stderr) as process:
+        with subprocess.Popen([*command, "--port-file", ports], stdout=sys.stderr) as process:
             try:
                 while not ports.exists():
                     if process.poll() is not None:
-                        sys.exit("gpureduce-server did not start")
+                        sys.exit(f"{command[0]} did not start")
                     time.sleep(0.02)
                 yield f"127.0.0.1:{json.loads(ports.read_text())['grpc']}"
             finally:
                 process.terminate()
+
+
+def local_server(*extra_flags: str) -> contextlib.AbstractContextManager[str]:
+    """Gives its address."""
+    flags = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", "--log-level", "error"]
+    return listening("gpureduce-server", *flags, *extra_flags)
+
+
+@contextlib.contextmanager
+def server_with_socket() -> Iterator[tuple[str, str]]:
+    """Gives its TCP address, and that of its Unix socket."""
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        local_server("--unix-socket", f"{directory}/socket") as address,
+    ):
+        yield address, f"unix:{directory}/socket"

@@ -23,6 +23,32 @@ class DiscardingStream final : public Reactor {
   v1::ReduceStreamRequest request_;
 };
 
+// Sends the first request's state back, once for each of the call's `x-replies`.
+class RepeatingStream final : public grpc::ServerBidiReactor<v1::MergeRequest, v1::MergeResponse> {
+ public:
+  explicit RepeatingStream(const grpc::CallbackServerContext& context) {
+    const auto entry = context.client_metadata().find("x-replies");
+    if (entry != context.client_metadata().end()) {
+      left_ = std::stoi(std::string(entry->second.data(), entry->second.size()));
+    }
+    StartRead(&request_);
+  }
+
+ private:
+  void OnReadDone(bool ok) override {
+    reply_.set_state(request_.state());
+    OnWriteDone(ok);
+  }
+  void OnWriteDone(bool ok) override {
+    ok&& left_-- > 0 ? StartWrite(&reply_) : Finish(grpc::Status::OK);
+  }
+  void OnDone() override { delete this; }
+
+  int left_ = 0;
+  v1::MergeRequest request_;
+  v1::MergeResponse reply_;
+};
+
 class Discarder final : public v1::ReduceService::CallbackService {
  public:
   explicit Discarder(std::chrono::microseconds work) : work_(work) {}
@@ -41,6 +67,11 @@ class Discarder final : public v1::ReduceService::CallbackService {
 
   Reactor* ReduceStream(grpc::CallbackServerContext* /*context*/) override {
     return new DiscardingStream;
+  }
+
+  grpc::ServerBidiReactor<v1::MergeRequest, v1::MergeResponse>* Merge(
+      grpc::CallbackServerContext* context) override {
+    return new RepeatingStream(*context);
   }
 
   const std::chrono::microseconds work_;

@@ -10,7 +10,8 @@ namespace gpureduce::bench {
 
 // Serves on a free loopback port, which it writes to `port_file` as the real server does, until
 // the process is killed. It has the real server's windows, or else those that gRPC tunes itself.
-// It holds each unary call for `work`, without sleeping, as if it had that much to do.
+// It holds each unary call for `work`, without sleeping, as if it had that much to do. Its Merge
+// sends a long answer that takes no work.
 void ServeDiscarder(const std::string& port_file, bool tuned_windows,
                     std::chrono::microseconds work);
 
