@@ -42,6 +42,8 @@ def test_an_unknown_field_is_refused_in_every_message(client, method, path):
     sent = with_unknown_field(method.input_type, path)
     if method.name == "ReduceStream" and len(path) > 1:
         (frame,) = sent.frames
+        if frame.HasField("shared"):
+            frame.chunk = b""
         bad = [frame, END] if frame.HasField("header") else [header(0, VALUES), frame]
         refused, after = client.run([*bad, *job(1, VALUES)])
         assert refused.code == Code.INVALID_ARGUMENT
