@@ -42,9 +42,10 @@ def test_an_unknown_field_is_refused_in_every_message(client, method, path):
     sent = with_unknown_field(method.input_type, path)
     if method.name == "ReduceStream" and len(path) > 1:
         (frame,) = sent.frames
+        bad = [frame, END] if frame.HasField("header") else [header(0, VALUES), frame]
         if frame.HasField("shared"):
             frame.chunk = b""
-        bad = [frame, END] if frame.HasField("header") else [header(0, VALUES), frame]
+            bad.append(END)
         refused, after = client.run([*bad, *job(1, VALUES)])
         assert refused.code == Code.INVALID_ARGUMENT
         assert "has a field numbered 127" in refused.status.message
