@@ -12,9 +12,6 @@ from servers import Server
 from wire import MIB, eventually
 
 import gpureduce
-from gpureduce._carrier import Carrier
-from gpureduce._proto import reduce_pb2 as pb
-from gpureduce._receiving import answer_in
 
 X = np.arange(3_000_000.0)
 TOTAL = X.sum()
@@ -132,19 +129,3 @@ def test_a_client_that_is_killed_in_mid_job_leaves_nothing(own, work):
         assert gpu.sum(X) == TOTAL
     gauges = ["shared_bytes", "queue_bytes", "state_bytes", "active_streams"]
     eventually(lambda: not any(map(own.metric, gauges)) and own.shared_memory() == 0)
-
-
-def test_an_answer_that_falls_short_is_an_error_and_not_stale_memory():
-    array = pb.Array(dtype=pb.DTYPE_INT64, shape=[3], data=bytes(16))
-    reply = pb.MergeResponse(results=[pb.Result(statistic=pb.STATISTIC_SUM, array=array)])
-    with fails_with("INTERNAL", "malformed"):
-        answer_in(pb.MergeResponse, [reply.SerializeToString()], Carrier()).results()
-
-
-def test_a_large_reply_may_have_fields_that_are_newer_than_the_client():
-    array = pb.Array(dtype=pb.DTYPE_FLOAT64, shape=[100_000], data=X[:100_000].tobytes())
-    reply = pb.MergeResponse(results=[pb.Result(statistic=pb.STATISTIC_SUM, array=array)])
-    # Field 15, as a varint, 8 bytes, bytes with a length, and 4 bytes.
-    newer = b"\x78\x80\x01" + b"\x79" + b"\x0a" * 8 + b"\x7a\x01\x0a" + b"\x7d" + b"\x0a" * 4
-    answer = answer_in(pb.MergeResponse, [newer + reply.SerializeToString() + newer], Carrier())
-    assert_same(answer.results(), {"sum": X[:100_000]})

@@ -16,7 +16,7 @@ from gpureduce._errors import Failure
 from gpureduce._outbox import Outbox
 from gpureduce._proto import reduce_pb2 as pb
 from gpureduce._question import Question
-from gpureduce._receiving import answer_in
+from gpureduce._receiving import answer_in, read_ahead
 from gpureduce._route import Home
 from gpureduce._source import Source, joined
 from gpureduce._transport import Call
@@ -156,7 +156,8 @@ def _stream_job(
     def attempt(connection: Connection) -> Answer:
         with (
             call.carrier(connection, large_input=large_input, large_answer=large_answer) as carrier,
-            call.stream(connection.reduce_stream, messages(carrier), carrier) as replies,
+            call.stream(connection.reduce_stream, messages(carrier), carrier) as stream,
+            contextlib.closing(read_ahead(stream)) as replies,
         ):
             answer = answer_in(pb.ReduceStreamResponse, replies, carrier)
             with contextlib.suppress(grpc.RpcError):

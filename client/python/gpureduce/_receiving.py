@@ -1,7 +1,9 @@
 """Reads the replies that make up one answer, with a single copy of each value."""
 
+import queue
+import threading
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent import futures
 from typing import Any
 
@@ -30,6 +32,7 @@ _LEAST_LIFTED_BYTES = 128 << 10
 _LEAST_THREADED_BYTES = 6 << 20
 _THREADS = 4
 _BYTES_FOR_A_THREAD = 2 << 20
+_MESSAGES_AHEAD = 2
 
 
 def answer_in(kind: Any, messages: Iterable[bytes], carrier: Carrier) -> Answer:
@@ -52,6 +55,40 @@ def answer_in(kind: Any, messages: Iterable[bytes], carrier: Carrier) -> Answer:
         if kind is pb.ReduceStreamResponse:
             raise Failure.unanswered()
         return answer
+
+
+def read_ahead(messages: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """grpcio fetches a message only when it is asked. So once they are large, a thread keeps asking
+    while the caller is busy with the last. After closing this, cancel the RPC to end that thread.
+    """
+    for message in messages:
+        yield message
+        if len(message) >= _LEAST_LIFTED_BYTES:
+            break
+    else:
+        return
+    arrived: queue.SimpleQueue[bytes | BaseException | None] = queue.SimpleQueue()
+    wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def fetch() -> None:
+        try:
+            while wanted.get() and (message := next(messages, None)) is not None:
+                arrived.put(message)
+            arrived.put(None)
+        except BaseException as error:
+            arrived.put(error)
+
+    for _ in range(_MESSAGES_AHEAD):
+        wanted.put(True)
+    threading.Thread(target=fetch, name="gpureduce", daemon=True).start()
+    try:
+        while (outcome := arrived.get()) is not None:
+            if isinstance(outcome, BaseException):
+                raise outcome
+            wanted.put(True)
+            yield outcome
+    finally:
+        wanted.put(False)
 
 
 class _Copier:
