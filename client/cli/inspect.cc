@@ -1,16 +1,20 @@
 // The command `inspect`.
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/files.h"
+#include "client/cli/progress.h"
+#include "client/cli/readers/byte_stream.h"
 #include "client/cli/report.h"
 #include "client/cli/saved_state.h"
 #include "formats/stored_array.h"
 #include "kernels/api/status.h"
+#include "kernels/state/inspection.h"
 
 namespace gpureduce::cli {
 namespace {
@@ -21,18 +25,24 @@ std::vector<std::string> NamesOfStatistics(std::span<const Statistic> statistics
   return names;
 }
 
-// The values that all its outputs use. Finishing also checks each output.
-absl::StatusOr<int64_t> CountValues(const std::string& state) {
-  GPUREDUCE_ASSIGN_OR_RETURN(const Answer answer,
-                             FinishState(state, {.statistics = {Statistic::kCount}}));
-  const Column& counts = answer.columns[0];
-  int64_t total = 0;
-  for (int64_t i = 0; i < std::ssize(counts.data) / SizeOf(counts.dtype); ++i) {
-    if (__builtin_add_overflow(total, counts.At<int64_t>(i), &total)) {
-      return absl::OutOfRangeError("its count does not fit in int64");
-    }
-  }
-  return total;
+absl::StatusOr<state::Inspection> InspectStream(readers::ByteStream& stream, int64_t bytes) {
+  ProgressBar progress(bytes);
+  return state::InspectWhole([&](std::span<std::byte> out) {
+    progress.Update(stream.position());
+    return stream.Read(out);
+  });
+}
+
+// Labels are all shown, and those of an old file may join groups, so such a file is loaded whole.
+absl::StatusOr<state::Inspection> InspectFile(readers::ByteStream& file, int64_t bytes,
+                                              Legend& legend) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::string_view front, file.Peek(8));
+  if (!StartsWithLabels(front)) return InspectStream(file, bytes);
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::string_view all, file.Peek(SIZE_MAX));
+  GPUREDUCE_ASSIGN_OR_RETURN(SavedState saved, DecodeSaved(all));
+  legend = std::move(saved.legend);
+  readers::ByteStream state(std::move(saved.state));
+  return InspectStream(state, bytes);
 }
 
 Row CellsOf(const Labels& labels, int64_t group) {
@@ -94,18 +104,23 @@ absl::Status AddLegend(const Legend& legend, bool json, Report& report) {
 }  // namespace
 
 absl::Status RunInspect(const std::string& path, bool json) {
-  GPUREDUCE_ASSIGN_OR_RETURN(const SavedState saved, Load(path));
-  GPUREDUCE_ASSIGN_OR_RETURN(const StateInfo info, InspectState(saved.state));
-  const absl::StatusOr<int64_t> count = CountValues(saved.state);
-  GPUREDUCE_RETURN_IF_ERROR(InFile(path, count.status()));
+  const auto file = readers::ByteStream::Open(path);
+  GPUREDUCE_RETURN_IF_ERROR(InFile(path, file.status()));
+  std::error_code unsized;
+  const auto bytes = static_cast<int64_t>(std::filesystem::file_size(path, unsized));
+  Legend legend;
+  const absl::StatusOr<state::Inspection> inspection =
+      InspectFile(**file, unsized ? 0 : bytes, legend);
+  GPUREDUCE_RETURN_IF_ERROR(InFile(path, (*file)->CheckUnchanged()));
+  GPUREDUCE_RETURN_IF_ERROR(InFile(path, inspection.status()));
+  const StateInfo& info = inspection->info;
   Report report = {{"dtype", std::string(Name(info.dtype))},
                    {"shape", info.shape},
-                   {"count", *count},
+                   {"count", inspection->count},
                    {"statistics", NamesOfStatistics(info.statistics)},
                    {"available", NamesOfStatistics(info.available)},
                    {"options", info.options}};
-  if (!saved.legend.labels.empty())
-    GPUREDUCE_RETURN_IF_ERROR(AddLegend(saved.legend, json, report));
+  if (!legend.labels.empty()) GPUREDUCE_RETURN_IF_ERROR(AddLegend(legend, json, report));
   Print(report, json);
   return absl::OkStatus();
 }

@@ -95,34 +95,6 @@ bool Describes(const Legend& legend, const std::vector<int64_t>& shape) {
          (legend.columns.empty() || (shape.size() == 2 && shape[1] == std::ssize(legend.columns)));
 }
 
-absl::StatusOr<SavedState> Decode(std::string_view bytes) {
-  if (!bytes.starts_with(kMagic)) {
-    GPUREDUCE_RETURN_IF_ERROR(InspectState(bytes).status());
-    return SavedState{.state = std::string(bytes)};
-  }
-  absl::Status damaged = absl::InvalidArgumentError("the state's labels are damaged or truncated");
-  state::Reader reader(bytes.substr(kMagic.size()));
-  const uint64_t version = reader.Fixed(1);
-  if (version > kVersionOfSeveralTitles) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the state needs a newer release: its labels are of version ", version));
-  }
-  Legend legend = ReadLegend(version == kVersionOfSeveralTitles, reader);
-  const uint32_t checksum = Checksum(bytes.substr(0, bytes.size() - reader.Rest().size()));
-  if (reader.Fixed(4) != checksum || reader.Fault() != nullptr || version == 0) return damaged;
-  GPUREDUCE_ASSIGN_OR_RETURN(const StateInfo info, InspectState(reader.Rest()));
-  if (info.shape.size() == 1 && legend.columns.size() == 1) {
-    legend.only_column = std::exchange(legend.columns, {})[0];
-  }
-  if (!Describes(legend, info.shape)) return damaged;
-  if (legend.labels.AreComposed()) return SavedState{std::string(reader.Rest()), std::move(legend)};
-
-  LabelMerger merger(legend.labels.width());
-  GPUREDUCE_RETURN_IF_ERROR(merger.Add(reader.Rest(), legend.labels));
-  GPUREDUCE_ASSIGN_OR_RETURN(std::string state, std::move(merger).Seal(legend.labels));
-  return SavedState{std::move(state), std::move(legend)};
-}
-
 std::string DescribeGrouping(const Legend& legend) {
   if (legend.titles.empty()) return "no --by";
   const auto add = [](std::string* words, const std::string& title) {
@@ -153,9 +125,39 @@ absl::Status Save(const SavedState& saved, const std::string& path) {
   });
 }
 
+bool StartsWithLabels(std::string_view front) { return front.starts_with(kMagic); }
+
+absl::StatusOr<SavedState> DecodeSaved(std::string_view bytes) {
+  if (!StartsWithLabels(bytes)) {
+    GPUREDUCE_RETURN_IF_ERROR(InspectState(bytes).status());
+    return SavedState{.state = std::string(bytes)};
+  }
+  absl::Status damaged = absl::InvalidArgumentError("the state's labels are damaged or truncated");
+  state::Reader reader(bytes.substr(kMagic.size()));
+  const uint64_t version = reader.Fixed(1);
+  if (version > kVersionOfSeveralTitles) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the state needs a newer release: its labels are of version ", version));
+  }
+  Legend legend = ReadLegend(version == kVersionOfSeveralTitles, reader);
+  const uint32_t checksum = Checksum(bytes.substr(0, bytes.size() - reader.Rest().size()));
+  if (reader.Fixed(4) != checksum || reader.Fault() != nullptr || version == 0) return damaged;
+  GPUREDUCE_ASSIGN_OR_RETURN(const StateInfo info, InspectState(reader.Rest()));
+  if (info.shape.size() == 1 && legend.columns.size() == 1) {
+    legend.only_column = std::exchange(legend.columns, {})[0];
+  }
+  if (!Describes(legend, info.shape)) return damaged;
+  if (legend.labels.AreComposed()) return SavedState{std::string(reader.Rest()), std::move(legend)};
+
+  LabelMerger merger(legend.labels.width());
+  GPUREDUCE_RETURN_IF_ERROR(merger.Add(reader.Rest(), legend.labels));
+  GPUREDUCE_ASSIGN_OR_RETURN(std::string state, std::move(merger).Seal(legend.labels));
+  return SavedState{std::move(state), std::move(legend)};
+}
+
 absl::StatusOr<SavedState> Load(const std::string& path) {
   GPUREDUCE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  absl::StatusOr<SavedState> saved = Decode(bytes);
+  absl::StatusOr<SavedState> saved = DecodeSaved(bytes);
   GPUREDUCE_RETURN_IF_ERROR(InFile(path, saved.status()));
   return saved;
 }

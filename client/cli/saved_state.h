@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,6 +25,10 @@ struct SavedState {
 absl::Status Save(const SavedState& saved, const std::string& path);
 // Its names and labels are in NFC, and groups whose labels differed only in that form are one.
 absl::StatusOr<SavedState> Load(const std::string& path);
+// The same for a file's bytes.
+absl::StatusOr<SavedState> DecodeSaved(std::string_view bytes);
+// Whether a file that starts with these bytes, of which 8 are enough, has labels.
+bool StartsWithLabels(std::string_view front);
 
 // Groups merge by label, and the result has those of all. Columns, of labels and of values, are
 // matched by name, in the order of the first state.

@@ -20,7 +20,6 @@ namespace {
 
 constexpr std::string_view kMagic = "\x89GRS";
 constexpr int64_t kVersion = 1;
-constexpr int kChecksumBytes = 4;
 
 // Optional fields, in the order they are stored. One that has its default is left out, so a new tag
 // changes no state that does without it. A number is never reused.
@@ -93,35 +92,6 @@ absl::Status HeaderError(const Pieces&... pieces) {
 absl::Status NewerError(std::string_view what, int64_t number) {
   return StateError("needs a newer release of gpureduce: this one does not know ", what, " ",
                     number);
-}
-
-// The header and the body.
-absl::StatusOr<std::string_view> Unwrap(std::string_view state) {
-  if (state.empty()) return StateError("is empty");
-  if (!kMagic.starts_with(state.substr(0, kMagic.size()))) {
-    return absl::InvalidArgumentError(
-        "this is not a gpureduce state: it does not start with the bytes 89 47 52 53");
-  }
-  Reader reader(state);
-  reader.Bytes(kMagic.size());
-  const int64_t version = reader.Varint();
-  if (version > kVersion) return NewerError("format version", version);
-  const int64_t size = reader.Varint();
-  if (reader.Fault() != nullptr) return StateError("is truncated or damaged: ", reader.Fault());
-  if (version != kVersion) return StateError("is damaged: its format version is ", version);
-  if (size < kChecksumBytes) return StateError("is damaged: it has no room for its checksum");
-
-  const int64_t present = std::ssize(reader.Rest());
-  if (present != size) {
-    return StateError(present < size ? "is truncated" : "has trailing bytes", ": it should have ",
-                      static_cast<uint64_t>(size) + (state.size() - present), " bytes, but has ",
-                      state.size());
-  }
-  const std::string_view contents = reader.Bytes(size - kChecksumBytes);
-  if (reader.Fixed(kChecksumBytes) != Checksum(state.substr(0, state.size() - kChecksumBytes))) {
-    return StateError("is damaged: its checksum does not match");
-  }
-  return contents;
 }
 
 // Open finds fields that are repeated, out of order or padded, by writing the header again.
@@ -294,21 +264,57 @@ absl::Status Mismatch(std::string_view what, const absl::AlphaNum& a, const absl
 
 }  // namespace
 
-absl::StatusOr<Opened> Open(std::string_view state) {
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::string_view contents, Unwrap(state));
-  Reader reader(contents);
+absl::StatusOr<Envelope> ReadEnvelope(std::string_view front) {
+  if (front.empty()) return StateError("is empty");
+  if (!kMagic.starts_with(front.substr(0, kMagic.size()))) {
+    return absl::InvalidArgumentError(
+        "this is not a gpureduce state: it does not start with the bytes 89 47 52 53");
+  }
+  Reader reader(front);
+  reader.Bytes(kMagic.size());
+  const int64_t version = reader.Varint();
+  if (version > kVersion) return NewerError("format version", version);
+  const int64_t size = reader.Varint();
+  if (reader.Fault() != nullptr) return StateError("is truncated or damaged: ", reader.Fault());
+  if (version != kVersion) return StateError("is damaged: its format version is ", version);
+  if (size < kChecksumBytes) return StateError("is damaged: it has no room for its checksum");
+  return Envelope{std::ssize(front) - std::ssize(reader.Rest()), size - kChecksumBytes};
+}
+
+absl::Status Envelope::Check(int64_t state_bytes, uint32_t checksum, std::string_view end) const {
+  const uint64_t declared = static_cast<uint64_t>(contents_bytes) + contents_start + kChecksumBytes;
+  if (const auto present = static_cast<uint64_t>(state_bytes); present != declared) {
+    return StateError(present < declared ? "is truncated" : "has trailing bytes",
+                      ": it should have ", declared, " bytes, but has ", present);
+  }
+  if (Reader(end).Fixed(kChecksumBytes) == checksum) return absl::OkStatus();
+  return StateError("is damaged: its checksum does not match");
+}
+
+absl::StatusOr<Opened> OpenContents(std::string_view front, int64_t contents_bytes) {
+  Reader reader(front);
   Opened opened;
   GPUREDUCE_ASSIGN_OR_RETURN(opened.header, ReadHeader(reader));
   opened.body = reader.Rest();
-  if (contents.substr(0, contents.size() - opened.body.size()) != EncodeHeader(opened.header)) {
+  const std::string_view header = front.substr(0, front.size() - opened.body.size());
+  if (header != EncodeHeader(opened.header)) {
     return HeaderError("its fields are not in canonical form");
   }
   GPUREDUCE_ASSIGN_OR_RETURN(opened.outputs, CountOutputs(opened.header));
-  if (opened.outputs > std::ssize(opened.body)) {
-    return HeaderError("it declares ", opened.outputs, " outputs, but only ", opened.body.size(),
+  if (const int64_t bytes = contents_bytes - std::ssize(header); opened.outputs > bytes) {
+    return HeaderError("it declares ", opened.outputs, " outputs, but only ", bytes,
                        " bytes follow");
   }
   return opened;
+}
+
+absl::StatusOr<Opened> Open(std::string_view state) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const Envelope envelope, ReadEnvelope(state));
+  const size_t covered = state.size() - kChecksumBytes;
+  GPUREDUCE_RETURN_IF_ERROR(
+      envelope.Check(std::ssize(state), Checksum(state.substr(0, covered)), state.substr(covered)));
+  return OpenContents(state.substr(envelope.contents_start, envelope.contents_bytes),
+                      envelope.contents_bytes);
 }
 
 absl::Status CheckMergeable(const StateHeader& a, const StateHeader& b, bool any_groups) {

@@ -28,6 +28,10 @@ class OutputReader {
   // Call it when none is left.
   absl::Status CheckEnd() const;
 
+  // For a body that comes in pieces: what has not been read, and where that lies now, with more.
+  std::string_view unread() const { return reader_.Rest(); }
+  void Resume(std::string_view unread) { reader_ = Reader(unread); }
+
  private:
   const Opened& opened_;
   const Schema& schema_;

@@ -7,6 +7,7 @@
 #include "kernels/api/status.h"
 #include "kernels/exact/finish_terms.h"
 #include "kernels/state/header.h"
+#include "kernels/state/inspection.h"
 #include "kernels/state/merger.h"
 #include "kernels/state/output.h"
 #include "kernels/state/output_reader.h"
@@ -78,9 +79,7 @@ void FinishOutput(const Output& output, const Schema& schema, const Results& res
 
 absl::StatusOr<StateInfo> InspectState(std::string_view state) {
   GPUREDUCE_ASSIGN_OR_RETURN(const Opened opened, state::Open(state));
-  const StateHeader& header = opened.header;
-  return StateInfo{header.dtype, state::ListOf(header.statistics), header.shape,
-                   state::DescribeOptions(header), state::ListOf(Available(Schema(header)))};
+  return state::InfoOf(opened.header);
 }
 
 absl::StatusOr<std::string> MergeStates(std::string_view a, std::string_view b) {

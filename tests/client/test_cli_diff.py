@@ -229,19 +229,22 @@ def test_a_folder_is_read_as_downloads_leave_it(cli):
     assert "only 1 of 2 shards" in cli.error("describe", "blobs")
 
 
-def test_memory_does_not_grow_with_the_input(cli):
-    def peak_bytes(length):
-        np.lib.format.open_memmap("x.npy", "w+", np.float64, (length,))
-        command = ["gpureduce", "diff", "x.npy", "x.npy"]
-        # AddressSanitizer would hold on to what is freed.
-        options = cli.env.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
-        env = cli.env | {"ASAN_OPTIONS": options}
-        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss << 10
+def peak_bytes(cli, *arguments):
+    # AddressSanitizer would hold on to what is freed.
+    options = cli.env.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+    env = cli.env | {"ASAN_OPTIONS": options}
+    with subprocess.Popen(["gpureduce", *arguments], env=env, stdout=subprocess.PIPE) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return usage.ru_maxrss << 10
 
-    assert peak_bytes(12 << 20) - peak_bytes(3 << 20) < 48 << 20
+
+def test_memory_does_not_grow_with_the_input(cli):
+    def peak_of_diff(length):
+        np.lib.format.open_memmap("x.npy", "w+", np.float64, (length,))
+        return peak_bytes(cli, "diff", "x.npy", "x.npy")
+
+    assert peak_of_diff(12 << 20) - peak_of_diff(3 << 20) < 48 << 20
 
 
 def test_inspect_shows_what_a_state_holds(cli):
@@ -261,3 +264,14 @@ def test_inspect_shows_what_a_state_holds(cli):
     }
     assert "available   count, sum, mean\n" in cli.output("inspect", "s")
     assert "standard input: " in cli.error("inspect", "-", stdin=Path("s").read_bytes()[:-1])
+
+
+def test_inspect_does_not_hold_the_state(cli):
+    def peak_of_inspect(outputs):
+        np.save("x.npy", np.tile([[1e-300], [1e300]], outputs))
+        flags = ["--axis", 0, "--stats", "var", "--local", "-o", "var.npy"]
+        cli.output("reduce", "x.npy", *flags, "--save-state", "s")
+        return peak_bytes(cli, "inspect", "s")
+
+    small, large = peak_of_inspect(10), peak_of_inspect(60_000)
+    assert large - small < Path("s").stat().st_size / 2

@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "kernels/state/bytes.h"
 #include "kernels/state/header.h"
+#include "kernels/state/inspection.h"
 #include "tests/kernels/state/samples.h"
 
 namespace gpureduce::test {
@@ -55,6 +56,39 @@ TEST(Envelope, EveryFlippedBitIsRefusedByEveryFunction) {
     EXPECT_THAT(MergeStates(state, damaged), IsRefused(cause)) << bit;
     EXPECT_THAT(MergeStates(damaged, state), IsRefused(cause)) << bit;
   }
+}
+
+absl::StatusOr<state::Inspection> InspectInPieces(std::string_view state) {
+  return state::InspectWhole([&](std::span<std::byte> out) {
+    const size_t size = state.copy(reinterpret_cast<char*>(out.data()), out.size());
+    state.remove_prefix(size);
+    return size;
+  });
+}
+
+TEST(InspectWhole, RefusesWhatFinishingDoesInTheSameWords) {
+  const std::string state = Example();
+  const std::string contents = Unwrap(state);
+  std::vector<std::string> bad = {state + "x", Wrap(contents + "x")};
+  for (size_t at = 0; at < state.size(); ++at) {
+    bad.push_back(state.substr(0, at));
+    bad.emplace_back(state)[at] ^= 4;
+    if (at < contents.size()) bad.push_back(Wrap(contents.substr(0, at)));
+  }
+  for (const std::string& each : bad) {
+    EXPECT_THAT(InspectInPieces(each), IsRefused(std::string(FinishState(each).status().message())))
+        << absl::BytesToHexString(each);
+  }
+}
+
+TEST(InspectWhole, ReadsOutputsThatLieAcrossItsPieces) {
+  constexpr int64_t kOutputs = 4000;
+  std::string state = StateOf(Sample{.header = {.statistics = kEverything, .shape = {kOutputs}},
+                                     .values = std::vector(kOutputs, Values{1e-300, -1e300, 10})});
+  ASSERT_GT(state.size(), 2 << 20);
+  EXPECT_EQ(InspectInPieces(state).value().count, 3 * kOutputs);
+  state[state.size() / 2] ^= 1;
+  EXPECT_THAT(InspectInPieces(state), IsRefused("checksum does not match"));
 }
 
 TEST(Envelope, NamesOtherMishaps) {
