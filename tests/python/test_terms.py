@@ -1,6 +1,7 @@
 """Masks, sizes, differences, pairs and weighted spreads, however they are asked for."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from strategies import FLOAT8, arrays, axes, draw_operand, draw_outputs, masks, 
 
 INF, NAN = math.inf, math.nan
 COMBINATIONS = ["", "absolute", "minus", "minus absolute", "other", "weights", "weights minus"]
+pytestmark = pytest.mark.filterwarnings("ignore:.* lies along the reduced axes")
 
 
 def finished(gpu, x, names, ddof, result_dtype, **options):
@@ -200,3 +202,27 @@ def test_states_merge_whatever_their_masks_and_numbers_of_groups(gpu):
 def test_what_is_not_supported_is_refused_by_name(gpu, call, message):
     with fails_with("INVALID_ARGUMENT", message):
         call(gpu, np.ones((2, 3)))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_minus_and_where_may_be_scalars(gpu, way):
+    x = np.ma.masked_equal([[274, 0], [275, 277]], 0)
+    finish = {"ddof": 0, "result_dtype": None}
+    results = way(gpu, x, ["sum"], axis=0, minus=273.25, where=True, skipna=True, **finish)
+    assert results["sum"].tolist() == [2.5, 3.75]
+
+
+def test_an_operand_that_numpy_would_lay_another_way_is_not_taken_in_silence(gpu):
+    x = np.arange(9.0).reshape(3, 3) ** 2
+    with pytest.warns(
+        UserWarning, match=r"minus\[:, None\] if that is right, or else minus\[None\]"
+    ):
+        gpu.rms(x, 0, minus=x[0])
+    with pytest.warns(UserWarning, match="where lies along the reduced axes"):
+        gpu.sum(x, 0, where=x[0] > 0)
+    with fails_with("INVALID_ARGUMENT", r"along the last axes, pass minus\[None\]"):
+        gpu.rms(x[:2], 0, minus=x[0])
+    with warnings.catch_warnings(action="error"):
+        assert gpu.min(x, 0, minus=x[0][None]).tolist() == [0, 0, 0]
+        assert gpu.sum(x, 1, minus=x[0]).tolist() == [0, 45, 144]
+        assert gpu.slope(x, [0, 1, 2], 0).tolist() == [18, 24, 30]

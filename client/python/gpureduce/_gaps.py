@@ -101,7 +101,9 @@ def _mask(question: Question, x: Source | Dataset, gapped: dict[str, Source]) ->
         masks.append(("where", where.unmasked().array()))
     shape = x.shape or (1,)
     laid = [
-        mask if name == INPUT else question.align(name, mask.shape, shape).at_full_rank(mask)
+        mask
+        if name == INPUT
+        else question.align(name, question.operands[name].shape, shape).at_full_rank(mask)
         for name, mask in masks
     ]
     return functools.reduce(np.logical_and, laid) if laid else np.ones((1,) * len(shape), bool)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gpureduce import _labels
+from gpureduce import _labels, _operands
 from gpureduce._dataset import Dataset
 from gpureduce._errors import invalid, warn
 from gpureduce._labels import Labels
@@ -15,6 +15,10 @@ from gpureduce._source import Source, Viewed, joined, whole
 def to_array(question: Question, x: Source | Dataset) -> Question:
     """The question about `x`. It is the same object if there are no labels to match."""
     question.check_input(x)
+    for name, y in question.operands.items():
+        if isinstance(y, Source) and not (y.labels and isinstance(x, Source) and x.labels):
+            reduced = question.reduced_axes(len(x.shape) or 1)
+            _operands.warn_if_ambiguous(name, y.shape, x.shape, reduced)
     if not (isinstance(x, Source) and x.labels and question.operands):
         return question
     return _matched(question, x.labels)

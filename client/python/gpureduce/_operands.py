@@ -9,7 +9,7 @@ import numpy as np
 
 from gpureduce import _wire
 from gpureduce._dataset import Dataset, reference
-from gpureduce._errors import invalid
+from gpureduce._errors import invalid, warn
 from gpureduce._proto import reduce_pb2 as pb
 from gpureduce._source import KEYS_ADVICE, Source, view
 
@@ -19,6 +19,8 @@ Operand = Source | Dataset
 
 # Each is the name of an option, of a field of the request and of a kind of frame.
 NAMES = ("groups", "weights", "where", "minus", "other")
+# Those that NumPy would broadcast from the last axis, in `x - y` and `where=`.
+NUMPY_BROADCASTS = ("minus", "where")
 # Those that must be of certain types: a test of the type, one that passes, and what to say.
 _TYPES: dict[str, tuple[Callable[[np.dtype[Any]], bool], type, str]] = {
     "groups": (lambda dtype: dtype.kind in "iu", np.int64, "integers, not {}: " + KEYS_ADVICE),
@@ -50,12 +52,13 @@ def is_streamed(operand: Operand) -> bool:
     )
 
 
-def message(operand: Operand) -> pb.Operand:
+def message(operand: Operand, ndim: int) -> pb.Operand:
     if isinstance(operand, Dataset):
         return pb.Operand(dataset=reference(operand))
     streamed = is_streamed(operand)
     data = b"" if streamed else b"".join(operand.chunks())
-    array = pb.Array(dtype=_wire.DTYPE_CODES[operand.dtype], shape=operand.shape or [1], data=data)
+    shape = operand.shape or [1] * ndim
+    array = pb.Array(dtype=_wire.DTYPE_CODES[operand.dtype], shape=shape, data=data)
     return pb.Operand(array=array, streamed=streamed)
 
 
@@ -85,6 +88,8 @@ class Alignment:
         cls, name: str, own: Sequence[int], shape: Sequence[int], reduced: list[int]
     ) -> "Alignment":
         """For every operand but the groups."""
+        if not own and name in NUMPY_BROADCASTS:
+            return cls(name, shape, [])
         if len(own) == len(shape):
             varying = [axis for axis, length in enumerate(own) if length != 1]
             if all(shape[axis] in (own[axis], -1) for axis in varying):
@@ -92,12 +97,16 @@ class Alignment:
         elif _fits(own, [shape[axis] for axis in reduced]):
             return cls(name, shape, reduced)
         need = "its rank, with each length equal or 1, or exactly the shape of the reduced axes"
+        if _is_trailing(own, shape):
+            need += f"; to lay it along the last axes, pass {_raised(name, own, shape)}"
         raise _mismatch(name, own, shape, need)
 
     def at_full_rank(self, array: _wire.Array) -> _wire.Array:
         """A view of an operand other than the groups, which NumPy broadcasts against the array."""
         if array.ndim == len(self.shape):
             return array
+        if not self.axes:
+            return array.reshape([1] * len(self.shape))
         return np.expand_dims(array, [a for a in range(len(self.shape)) if a not in self.axes])
 
     def cut(self, operand: Operand, axis: int, start: int, stop: int) -> Operand:
@@ -127,6 +136,24 @@ class Alignment:
             elif position > 0:  # The step before has been through all that lies within.
                 return before + inner
         return before + 1
+
+
+def warn_if_ambiguous(
+    name: str, own: Sequence[int], shape: Sequence[int], reduced: list[int]
+) -> None:
+    """The column means of a square array also fit its rows, and would be laid along those."""
+    if (
+        name in NUMPY_BROADCASTS
+        and math.prod(own) > 1
+        and _is_trailing(own, shape)
+        and _fits(own, [shape[axis] for axis in reduced])
+        and reduced[0] != len(shape) - len(own)
+    ):
+        ours = ", ".join(":" if axis in reduced else "None" for axis in range(len(shape)))
+        warn(
+            f"{name} lies along the reduced axes, where NumPy would lay it along the last: pass "
+            f"{name}[{ours}] if that is right, or else {_raised(name, own, shape)}"
+        )
 
 
 def interleaved(
@@ -164,6 +191,15 @@ class _Feed:
 
 def _fits(own: Sequence[int], shape: Sequence[int]) -> bool:
     return len(own) == len(shape) and all(b in (a, -1) for a, b in zip(own, shape, strict=True))
+
+
+def _is_trailing(own: Sequence[int], shape: Sequence[int]) -> bool:
+    return 0 < len(own) < len(shape) and tuple(own) == tuple(shape[-len(own) :])
+
+
+def _raised(name: str, own: Sequence[int], shape: Sequence[int]) -> str:
+    """How to write the operand at the array's rank, as NumPy broadcasts it."""
+    return f"{name}[{', '.join(['None'] * (len(shape) - len(own)))}]"
 
 
 def _mismatch(name: str, own: Sequence[int], shape: Sequence[int], need: str) -> Exception:

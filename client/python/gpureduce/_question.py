@@ -255,7 +255,9 @@ class Question:
             self.check_input(dataset)
         for name, operand in self.operands.items():
             self.align(name, operand.shape, shape)
-        operands: dict[str, Any] = {name: _operands.message(y) for name, y in self.operands.items()}
+        operands: dict[str, Any] = {
+            name: _operands.message(y, len(shape) or 1) for name, y in self.operands.items()
+        }
         array = pb.Array(dtype=_wire.DTYPE_CODES[dtype], shape=shape or [1])
         return pb.ReduceRequest(
             array=array if dataset is None else None,
