@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from gpureduce import (
     _accumulator,
     _filters,
+    _grouped_states,
     _histogram,
     _jobs,
     _matching,
@@ -40,7 +41,7 @@ from gpureduce._question import (
     with_count,
 )
 from gpureduce._source import view, whole
-from gpureduce._state import State
+from gpureduce._state import State, with_groups_axis
 from gpureduce._statistics import Input, StatisticMethods
 from gpureduce._tables import Table, TableMethods
 from gpureduce._transport import Call, Pool
@@ -273,16 +274,20 @@ class Client(StatisticMethods, TableMethods):
             start = integers("offset", 0 if offset is None else offset)
             part = pb.Part(offset=start, shape=integers("shape", lengths))
         question = Question(statistics, axis, **options).for_state(part)
-        return State(_spread.state(call, question, x))
+        state = _spread.state(call, question, x)
+        return with_groups_axis(state, _grouped_states.axis_of(question, state))
 
     def merge(self, states: Iterable[State]) -> State:
         """The state of all the parts, in any order. A part given twice counts twice."""
+        states = list(states)
         payloads = [_payload(state) for state in states]
         if not payloads:
             raise invalid("merge needs at least one state")
         if any(map(_tables.is_labelled, payloads)):
             return _tables.merge(self, payloads)
-        return State(_jobs.merge(Call(self._pool), payloads).state)
+        if axis := _grouped_states.common_axis(states):
+            payloads = _grouped_states.with_equal_groups(payloads, axis)
+        return with_groups_axis(bytes(_jobs.merge(Call(self._pool), payloads).state), axis)
 
     def finish(
         self,

@@ -1,6 +1,6 @@
 """A reduction before rounding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpureduce._errors import invalid
 
@@ -14,6 +14,8 @@ class State:
     """
 
     _data: bytes
+    # The axis of its outputs that has the groups, if that is known. The bytes do not say.
+    _groups_axis: int | None = field(default=None, compare=False)
 
     def __init__(self, data: bytes | bytearray | memoryview) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
@@ -27,3 +29,9 @@ class State:
 
     def __repr__(self) -> str:
         return f"<gpureduce.State of {len(self._data)} bytes>"
+
+
+def with_groups_axis(data: bytes, axis: int | None) -> State:
+    state = State(data)
+    object.__setattr__(state, "_groups_axis", axis)
+    return state

@@ -157,9 +157,10 @@ def _totals(reader: Reader, weighted: bool, squares: bool, paired: bool) -> tupl
     return tuple(totals)
 
 
-def sealed(header: Header, records: list[bytes]) -> bytes:
+def sealed(header: Header, records: list[bytes], shape: list[int] | None = None) -> bytes:
+    shape = shape or [len(records)]
     fields = [_varint(tag) + _varint(len(data)) + data for tag, data in header.fields]
-    numbers = map(_varint, (header.dtype, header.statistics, 1, len(records)))
+    numbers = map(_varint, (header.dtype, header.statistics, len(shape), *shape))
     body = b"".join([*numbers, *fields, b"\0", *records])
     state = _START + _varint(len(body) + 4) + body
     return state + checksum(state)
