@@ -75,7 +75,6 @@ class UnaryService final : public CallStarter<grpc::CallbackGenericService> {
   StreamReactor* CreateReactor(grpc::GenericCallbackServerContext* context) override {
     static constexpr std::pair<std::string_view, Method> kMethods[] = {
         {"/gpureduce.v1.ReduceService/Reduce", Method::kReduce},
-        {"/gpureduce.v1.JobService/ListJobs", Method::kListJobs},
         {"/gpureduce.v1.AccumulatorService/Open", Method::kOpen},
         {"/gpureduce.v1.AccumulatorService/ListIds", Method::kListIds},
         {"/gpureduce.v1.AccumulatorService/ListAccumulators", Method::kListAccumulators},
@@ -108,6 +107,20 @@ class AccumulatorService final : public CallStarter<RawTotals> {
 
   PutReactor* Add(grpc::CallbackServerContext* context, grpc::ByteBuffer* response) override {
     return StartPutCall(runtime_, calls_, *context, Method::kAdd, *response);
+  }
+};
+
+// Reflection lists no service whose methods are all generic. So this one has a handler of its own,
+// which is a stream's, as those of UnaryService are.
+class JobService final : public CallStarter<v1::JobService::Service> {
+ public:
+  JobService(Runtime& runtime, Calls& calls) : CallStarter(runtime, calls) {
+    MarkMethodStreamed(0, nullptr);
+    MarkMethodRawCallback(
+        0, new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
+               [this](grpc::CallbackServerContext* context) {
+                 return StartUnaryCall(runtime_, calls_, *context, Method::kListJobs);
+               }));
   }
 };
 
@@ -200,6 +213,7 @@ class GrpcFront final : public Front {
         calls_(calls),
         credentials_(options_.tls, options_.token_file, options_.callers_file, runtime.callers),
         service_(runtime, calls),
+        jobs_(runtime, calls),
         datasets_(runtime, calls),
         accumulators_(runtime, calls),
         unary_(runtime, calls) {}
@@ -293,8 +307,7 @@ class GrpcFront final : public Front {
   Credentials credentials_;
   absl::Status last_reload_;
   ReduceService service_;
-  // UnaryService answers its method. This lets reflection list it.
-  v1::JobService::WithGenericMethod_ListJobs<v1::JobService::Service> jobs_;
+  JobService jobs_;
   DatasetService datasets_;
   AccumulatorService accumulators_;
   UnaryService unary_;

@@ -133,6 +133,11 @@ def test_grpcurl_works_through_reflection(server):
     reply = grpcurl(data, "gpureduce.v1.ReduceService/Reduce")
     assert reply["results"][0]["array"]["float64_values"] == [6.5]
     assert grpcurl("{}", "grpc.health.v1.Health/Check") == {"status": "SERVING"}
+    listed = subprocess.check_output(["grpcurl", "-plaintext", server.address, "list"], text=True)
+    services = {
+        f"gpureduce.v1.{name}Service" for name in ("Reduce", "Dataset", "Accumulator", "Job")
+    }
+    assert services <= set(listed.split())
 
 
 def state_of(client, values, statistics=("sum",), **options):
