@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/api/status.h"
+#include "server/accumulators/sqlite_journal.h"
 
 namespace gpureduce::server {
 namespace {
@@ -29,7 +30,7 @@ constexpr SqlDialect kSqliteDialect{
     .find_format = "SELECT 1 FROM sqlite_schema WHERE name = 'gpureduce_format'",
     .check_structure = "PRAGMA integrity_check(1)"};
 
-// A write-ahead log would take one sync for each commit, where this takes several. But SQLite reads
+// A write-ahead log would take one sync for each commit, where this takes four. But SQLite reads
 // a damaged or missing log as one that ends early, and so would lose acknowledged parts in silence.
 // The cache, of 32 MiB, has room for the inner pages of a tree of millions of ids.
 constexpr char kSettings[] =
@@ -83,10 +84,10 @@ class SqliteConnection final : public SqlConnection {
   // `setup` is SQL to run first.
   absl::Status Open(const char* setup) {
     GPUREDUCE_RETURN_IF_ERROR(
-        Check(sqlite3_open_v2(path_.c_str(), &db_, SQLITE_OPEN_READWRITE, nullptr)));
+        Check(sqlite3_open_v2(path_.c_str(), &db_, SQLITE_OPEN_READWRITE, vfs_.name())));
     sqlite3_busy_handler(db_, WaitForLock, this);
     sqlite3_progress_handler(db_, /*instructions=*/100'000, IsStopping, this);
-    return Run(setup);
+    return Check(sqlite3_exec(db_, setup, nullptr, nullptr, nullptr));
   }
 
   const SqlDialect& dialect() const override { return kSqliteDialect; }
@@ -148,7 +149,7 @@ class SqliteConnection final : public SqlConnection {
   }
 
   absl::Status Run(const char* sql) {
-    return Check(sqlite3_exec(db_, sql, nullptr, nullptr, nullptr));
+    return Query(sql, {}, [](const SqlRow& /*row*/) {});
   }
 
   absl::Status Check(int code) const {
@@ -189,6 +190,7 @@ class SqliteConnection final : public SqlConnection {
   const std::string path_;
   const std::stop_token stop_;
   std::chrono::seconds patience_{5};
+  JournalVfs vfs_;
   sqlite3* db_ = nullptr;
   std::unordered_map<std::string, sqlite3_stmt*> statements_;
 };

@@ -46,7 +46,7 @@ CONFINED = {
         r"(google/protobuf|grpc|grpcpp)/.*|.*\.pb\.h",
         r"server/rpc/.*|client/cpp/(connections|grpc_\w+|wire)\.\w+",
     ),
-    "SQLite": (r"sqlite3\.h", r"server/accumulators/sqlite\.cc"),
+    "SQLite": (r"sqlite3\.h", r"server/accumulators/sqlite(\.cc|_journal\.h)"),
     "libpq": (r"libpq-fe\.h", r"server/accumulators/postgres\.cc"),
     "The AWS libraries": (r"aws/.*", r"server/buckets/(aws_text\.h|s3_\w+\.cc)"),
     "CUDA": (
