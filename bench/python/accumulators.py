@@ -1,10 +1,12 @@
 """Small durable adds a second from 16 producers, against SQLite with a synced commit for each.
 
 Each producer is a thread of the C++ client that waits for every answer. It adds the state of 256
-floats, or in `/arrays` the floats, which takes a call more to reduce them. The peer has no server
-and no reduction: one connection inserts an id and updates a total, with a write-ahead log, which is
-SQLite's quickest durable way, or in `/vs_default_journal` as SQLite comes. All the files are under
-$TMPDIR. The totals are checked to the bit.
+floats, or in `/arrays` the floats, which takes a call more to reduce them. The client makes the
+ids, which rise with time; but in `/scattered_ids` and `/1e6_vs_1e4_ids` they are random, and so
+each is on another page. The peer has no server and no reduction: one connection inserts an id and
+updates a total, with a write-ahead log, which is SQLite's quickest durable way, or in
+`/vs_default_journal` as SQLite comes. All the files are under $TMPDIR. The totals are checked to
+the bit.
 """
 
 import argparse
@@ -27,6 +29,7 @@ from local_server import local_server
 import gpureduce
 
 PRODUCERS, ROUNDS = 16, 5
+LOADS = [("few", "states"), ("few", "scattered"), ("many", "scattered"), ("few", "arrays")]
 PART = np.random.default_rng(0).standard_normal(256, np.float32)
 # Adding a million ids would take minutes, so all but the timed ones are put straight
 # into the file. They are in no total, which only the audit at the server's first call would notice.
@@ -71,7 +74,7 @@ def measure(folder: Path, seconds: float) -> tuple[dict[str, float], str]:
             database.execute("PRAGMA cache_size = -200000")
             database.executemany(FILL, [(ids, name) for name, ids in sizes.items()])
         for _ in range(ROUNDS):
-            for name, kind in [("few", "states"), ("many", "states"), ("few", "arrays")]:
+            for name, kind in LOADS:
                 done, took = produce(address, name, kind, seconds)
                 rates[f"{name} {kind}"].append(done / took)
                 adds[name] += done
@@ -88,15 +91,16 @@ def measure(folder: Path, seconds: float) -> tuple[dict[str, float], str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each case")
-    parser.add_argument("--seconds", type=float, default=1, help="how long each round lasts")
+    parser.add_argument("--seconds", type=float, default=0.75, help="how long each round lasts")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         rates, device = measure(Path(folder), arguments.seconds)
     for case, ours, peer in [
         ("accumulator_adds", rates["few states"], rates["WAL"]),
         ("accumulator_adds/arrays", rates["few arrays"], rates["WAL"]),
+        ("accumulator_adds/scattered_ids", rates["few scattered"], rates["WAL"]),
         ("accumulator_adds/vs_default_journal", rates["few states"], rates["DELETE"]),
-        ("accumulator_adds/1e6_vs_1e4_ids", rates["many states"], rates["few states"]),
+        ("accumulator_adds/1e6_vs_1e4_ids", rates["many scattered"], rates["few scattered"]),
     ]:
         if arguments.json:
             row = {"case": case, "ours": ours, "peer": peer, "unit": "adds/s", "ratio": ours / peer}

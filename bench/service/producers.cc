@@ -5,12 +5,14 @@
 #include <chrono>
 #include <iostream>
 #include <iterator>
+#include <random>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "absl/log/check.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "client/cpp/accumulator.h"
 
 int main(int argc, char** argv) {
@@ -18,8 +20,9 @@ int main(int argc, char** argv) {
   int producers = 0;
   double seconds = 0;
   QCHECK(argc == 6 && absl::SimpleAtoi(argv[4], &producers) && absl::SimpleAtod(argv[5], &seconds))
-      << "usage: gpureduce-bench-producers SERVER NAME arrays|states PRODUCERS SECONDS <VALUES.f32";
-  const bool as_state = std::string_view(argv[3]) == "states";
+      << "usage: gpureduce-bench-producers SERVER NAME arrays|states|scattered PRODUCERS SECONDS "
+         "<VALUES.f32";
+  const std::string_view kind = argv[3];
   const std::string input(std::istreambuf_iterator<char>(std::cin), {});
   const std::span<const std::byte> values = std::as_bytes(std::span(input));
 
@@ -36,8 +39,12 @@ int main(int argc, char** argv) {
   std::vector<std::thread> threads(producers);
   for (std::thread& thread : threads) {
     thread = std::thread([&] {
+      std::mt19937_64 random(std::random_device{}());
       while (elapsed() < seconds) {
-        const auto added = as_state ? total->AddState("", state) : total->Add("", part, values);
+        const std::string id =
+            kind == "scattered" ? absl::StrFormat("%016x%016x", random(), random()) : "";
+        const auto added =
+            kind == "arrays" ? total->Add(id, part, values) : total->AddState(id, state);
         QCHECK(added.value_or(false)) << added.status();
         ++adds;
       }

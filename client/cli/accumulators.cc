@@ -3,6 +3,7 @@
 #include <iostream>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/files.h"
 #include "client/cli/flag_names.h"
@@ -11,6 +12,7 @@
 #include "client/cli/report.h"
 #include "client/cli/saved_state.h"
 #include "client/cpp/accumulator.h"
+#include "client/cpp/places.h"
 #include "kernels/api/status.h"
 
 namespace gpureduce::cli {
@@ -29,6 +31,9 @@ absl::StatusOr<std::string> StateOfPart(const AccumulateFlags& flags, const Redu
   if (question != nullptr) {
     reduce.reduction = *question;
     reduce.reduction.shape = flags.reduce.reduction.shape;
+  }
+  if (!reduce.offset && client::HasIndices(reduce.reduction.statistics)) {
+    return absl::InvalidArgumentError(absl::StrCat(client::kWhyPartsNeedPlaces, "give --offset"));
   }
   return ReduceToState(std::move(reduce), flags.name);
 }

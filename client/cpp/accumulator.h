@@ -39,7 +39,8 @@ class Accumulator {
   // gets AlreadyExists. An empty id means a new one. After an error the part may or may not be in,
   // so add it again with the same id.
   //
-  // `reduction` is question(), with the part's own type, shape, place and operands.
+  // `reduction` is question(), with the part's own type, shape, place and operands. For argmin or
+  // argmax, it must have a place.
   virtual absl::StatusOr<bool> Add(const std::string& id, Reduction reduction, Inputs inputs,
                                    const CallOptions& options = {}) = 0;
   // The same for the state of such a reduction.

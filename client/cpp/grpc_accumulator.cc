@@ -1,22 +1,27 @@
 #include "client/cpp/grpc_accumulator.h"
 
+#include <chrono>
 #include <random>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/grpc_question.h"
+#include "client/cpp/places.h"
 #include "gpureduce/v1/accumulator.pb.h"
 #include "kernels/api/status.h"
 
 namespace gpureduce::client {
 namespace {
 
+std::string PathOf(std::string_view method) {
+  return absl::StrCat("/gpureduce.v1.AccumulatorService/", method);
+}
+
 // The replies to a call that is retried.
 absl::StatusOr<Messages> Converse(Caller& caller, const Attempt& call, std::string_view method,
                                   const Messages& requests) {
-  const std::string path = absl::StrCat("/gpureduce.v1.AccumulatorService/", method);
   return caller.Await<Messages>(call, [&](const Attempt& attempt, OutcomeCallback<Messages> done) {
-    caller.transport().Converse(attempt, path, requests, std::move(done));
+    caller.transport().Converse(attempt, PathOf(method), requests, std::move(done));
   });
 }
 
@@ -30,6 +35,13 @@ absl::StatusOr<Reply> ParseReply(const std::string& bytes) {
 template <typename Reply>
 absl::StatusOr<Reply> AskOnce(Caller& caller, const Attempt& call, std::string_view method,
                               const Messages& requests) {
+  if (requests.size() == 1) {
+    const auto ask = [&](const Attempt& attempt, OutcomeCallback<std::string> done) {
+      caller.transport().Ask(attempt, PathOf(method), requests[0], std::move(done));
+    };
+    GPUREDUCE_ASSIGN_OR_RETURN(const std::string reply, caller.Await<std::string>(call, ask));
+    return ParseReply<Reply>(reply);
+  }
   GPUREDUCE_ASSIGN_OR_RETURN(const Messages replies, Converse(caller, call, method, requests));
   if (replies.size() != 1) return absl::InternalError("the server did not send one reply");
   return ParseReply<Reply>(replies[0]);
@@ -40,6 +52,13 @@ absl::StatusOr<Reply> AskOnce(Caller& caller, const Attempt& call, std::string_v
 int64_t FreshBits() {
   thread_local std::random_device random;
   return std::uniform_int_distribution<int64_t>(1)(random);
+}
+
+// The time comes first, so that the parts of one commit lie on one page of the database.
+std::string NewPartId() {
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  return absl::StrCat(absl::Hex(now.count(), absl::kZeroPad16),
+                      absl::Hex(FreshBits(), absl::kZeroPad16));
 }
 
 class RemoteAccumulator final : public Accumulator {
@@ -58,6 +77,9 @@ class RemoteAccumulator final : public Accumulator {
     if (ours.SerializeAsString() != theirs.SerializeAsString()) {
       return absl::InvalidArgumentError(
           "the reduction has another question than the accumulator: start from question()");
+    }
+    if (!reduction.part && HasIndices(reduction.statistics)) {
+      return absl::InvalidArgumentError(absl::StrCat(kWhyPartsNeedPlaces, "set part.offset"));
     }
     reduction.return_state = true;
     GPUREDUCE_ASSIGN_OR_RETURN(const Answer answer,
@@ -120,9 +142,7 @@ class RemoteAccumulator final : public Accumulator {
     constexpr size_t kStatePieceBytes = 1 << 20;
     v1::AddRequest request;
     v1::AddHeader& header = *request.mutable_header() = Keyed<v1::AddHeader>();
-    header.set_id(id.empty() ? absl::StrCat(absl::Hex(FreshBits(), absl::kZeroPad16),
-                                            absl::Hex(FreshBits(), absl::kZeroPad16))
-                             : id);
+    header.set_id(id.empty() ? NewPartId() : id);
     header.set_nonce(FreshBits());
     Messages requests;
     do {

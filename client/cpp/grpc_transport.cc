@@ -1,3 +1,4 @@
+#include <grpcpp/generic/generic_stub_callback.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/client_callback.h>
 
@@ -293,6 +294,21 @@ class GrpcTransport final : public Transport {
     const auto rpc = NewUnary<Messages>(attempt, std::move(requests), std::move(done));
     StartGrpcConversation(*rpc->call, method, rpc->request, rpc->response,
                           Finisher(rpc, [](Messages& replies) { return std::move(replies); }));
+  }
+
+  void Ask(const Attempt& attempt, const std::string& method, const std::string& request,
+           OutcomeCallback<std::string> done) override {
+    const grpc::Slice bytes(request);
+    const auto rpc =
+        NewUnary<grpc::ByteBuffer>(attempt, grpc::ByteBuffer(&bytes, 1), std::move(done));
+    const auto decode = [](const grpc::ByteBuffer& reply) -> absl::StatusOr<std::string> {
+      grpc::Slice slice;
+      if (!reply.DumpToSingleSlice(&slice).ok()) return absl::InternalError("it sent no reply");
+      return std::string(slice.begin(), slice.end());
+    };
+    grpc::GenericStubCallback(rpc->call->connection().channel)
+        .UnaryCall(rpc->call->context(), method, {}, &rpc->request, &rpc->response,
+                   Finisher(rpc, decode));
   }
 
   void RunAfter(Clock::duration delay, absl::AnyInvocable<void()> task) override {

@@ -117,6 +117,9 @@ class Transport {
   // Calls any method, by its path, with at least one request, and gives all its replies.
   virtual void Converse(const Attempt& attempt, const std::string& method, Messages requests,
                         OutcomeCallback<Messages> done) = 0;
+  // The same for one request and one reply, which passes between fewer threads.
+  virtual void Ask(const Attempt& attempt, const std::string& method, const std::string& request,
+                   OutcomeCallback<std::string> done) = 0;
 
   virtual void RunAfter(Clock::duration delay, absl::AnyInvocable<void()> task) = 0;
 };

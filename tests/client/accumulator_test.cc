@@ -22,6 +22,17 @@ class AccumulatorTest : public testing::Test {
   const std::unique_ptr<Client> client_ = *Client::Create({.servers = {server_.address()}});
 };
 
+TEST_F(AccumulatorTest, IndicesNeedThePlaceOfEachPart) {
+  const std::vector<double> values = {1, 3};
+  Reduction reduction{.statistics = {Statistic::kArgmax}};
+  const auto total = *client_->OpenAccumulator("peak", reduction);
+  EXPECT_EQ(total->Add("", reduction, BytesOf(values)).status().code(),
+            absl::StatusCode::kInvalidArgument);
+  reduction.part = Part{.offset = {10}};
+  EXPECT_TRUE(*total->Add("", reduction, BytesOf(values)));
+  EXPECT_EQ(total->Result()->Find(Statistic::kArgmax)->At<int64_t>(0), 11);
+}
+
 TEST_F(AccumulatorTest, PartsFromTwoHandlesGiveTheAnswerOfTheWhole) {
   // So many columns that a state takes several messages each way.
   constexpr int64_t kColumns = 120'000;

@@ -88,3 +88,12 @@ def test_each_part_brings_its_own_mask_and_second_array(cli):
     assert "needs --range" in cli.error("accumulate", "binned", "x.npy", "--bins", 2)
     assert "no state" in cli.error("accumulate", "middle", "x.npy", "--stats", "median")
     cli.output("total", "trend", "--drop")
+
+
+def test_indices_need_the_place_of_each_part(cli):
+    np.save("x.npy", [1.0, 3.0])
+    np.save("y.npy", [7.0, 2.0])
+    cli.output("accumulate", "cli/peak", "x.npy", "--stats", "argmax", "--offset", 0)
+    assert "give --offset" in cli.error("accumulate", "cli/peak", "y.npy")
+    cli.output("accumulate", "cli/peak", "y.npy", "--offset", 2)
+    assert cli.json("total", "cli/peak")["argmax"] == 2

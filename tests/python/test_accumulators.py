@@ -58,14 +58,16 @@ def test_parts_give_the_bits_of_the_whole_and_each_counts_once(gpu):
     total = gpu.accumulator("loss/2026-12", names, axis=0)
     with fails_with("FAILED_PRECONDITION", "has no parts yet"):
         total.result()
-    assert total.add(x[:10], id="array") is True
+    with fails_with("INVALID_ARGUMENT", "has argmin or argmax.*pass offset"):
+        total.add(x[:10], id="array")
+    assert total.add(x[:10], id="array", offset=0) is True
     assert total.add(iter([x[10:15], x[15:20]]), id="iterator", offset=10)
     assert total.add(gpu.put(x)[20:30], id="dataset", offset=20)
     assert total.add(gpu.partial(x[30:], names, axis=0, offset=30), id="state")
 
-    assert total.add(x[:10], id="array") is False
+    assert total.add(x[:10], id="array", offset=0) is False
     with fails_with("ALREADY_EXISTS", 'already has the id "array", with another state'):
-        total.add(x[:9], id="array")
+        total.add(x[:9], id="array", offset=0)
     assert total.ids() == ["array", "dataset", "iterator", "state"]
     assert total.state() == gpu.partial(x, names, axis=0)
     assert_same(total.result(), gpu.stats(x, names, axis=0))

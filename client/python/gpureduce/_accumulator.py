@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-import uuid
+import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -56,7 +56,7 @@ class Accumulator:
         """
         header = pb.AddHeader(
             key=self._key,
-            id=uuid.uuid4().hex if id is None else _store.checked("an id", id),
+            id=_new_id() if id is None else _store.checked("an id", id),
             nonce=secrets.randbits(63),
         )
         for name in part.keys() & {"statistics", *OPTION_NAMES} - _shared_question.OF_PART:
@@ -66,6 +66,12 @@ class Accumulator:
             raise invalid(f"a state is already reduced: pass {', '.join(part)} to partial")
         if isinstance(x, State) and _tables.is_labelled(bytes(x)):
             raise invalid("the state has labels, and an accumulator keeps none: use merge")
+        placed = isinstance(x, State) or part.get("offset") is not None
+        if not placed and {"argmin", "argmax"}.intersection(self._options["statistics"]):
+            raise invalid(
+                "the total has argmin or argmax, so each part must say where it starts in the "
+                "whole: pass offset"
+            )
         call = Call(self._client._pool)
         state = (
             x if isinstance(x, State) else self._client._partial(call, x, **self._options, **part)
@@ -149,6 +155,11 @@ def listing(client: Client) -> list[Accumulator]:
         page = pb.ListAccumulatorsResponse.FromString(reply)
         found += (Accumulator(client, described) for described in page.accumulators)
     return found
+
+
+def _new_id() -> str:
+    """The time comes first, so that the parts of one commit lie on one page of the database."""
+    return f"{time.time_ns():016x}{secrets.token_hex(8)}"
 
 
 def _open(client: Client, request: pb.OpenRequest) -> pb.Accumulator:
