@@ -32,7 +32,12 @@ absl::StatusOr<ArrayView> ViewOf(const DLTensor& tensor, std::string_view name, 
   ArrayView view{.data = static_cast<const std::byte*>(tensor.data) + tensor.byte_offset,
                  .dtype = dtype,
                  .region = {Extents(shape.size()), {tensor.shape, tensor.shape + tensor.ndim}}};
-  if (tensor.ndim == 0) view.region.shape = {1};
+  // A scalar has the array's rank in a request, and at most one axis here.
+  const auto is_one = [](int64_t length) { return length == 1; };
+  if (tensor.ndim <= 1 && std::ranges::all_of(view.region.shape, is_one) &&
+      std::ranges::all_of(shape, is_one)) {
+    view.region.shape = {shape.begin(), shape.end()};
+  }
   if (tensor.dtype.bits != 8 * size || tensor.dtype.lanes != 1 ||
       !std::ranges::equal(view.region.shape, shape)) {
     return Invalid(name, " is not of the type and the shape that its library says");
