@@ -132,14 +132,19 @@ class CpuExecutor final : public Executor {
   }
 
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) override {
-    void* memory = nullptr;
     const bool huge = bytes >= 8 * kHugePageBytes;
-    if (posix_memalign(&memory, huge ? kHugePageBytes : 64, std::max<size_t>(bytes, 1)) != 0) {
+    const size_t alignment = huge ? kHugePageBytes : 64;
+    // Not posix_memalign: glibc's cannot put a block where one of the same size was freed, so a
+    // cache that replaces its blocks would make the process grow.
+    size_t room = bytes + alignment;
+    const std::shared_ptr<void> block(room > bytes ? std::malloc(room) : nullptr, std::free);
+    if (!block)
       return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", bytes, " bytes"));
-    }
+    void* memory = block.get();
+    std::align(alignment, bytes, memory, room);
     // Faulting in small pages takes longer than reducing into them. This is only advice.
     if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
-    return std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), std::free);
+    return std::shared_ptr<std::byte>(block, static_cast<std::byte*>(memory));
   }
 
   absl::Status Write(std::span<const std::byte> from, std::byte* to) override {
