@@ -12,10 +12,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "formats/stored_array.h"
 #include "formats/writers.h"
-#include "kernels/api/status.h"
 #include "stores/beneath.h"
+#include "stores/errors.h"
 #include "stores/write_epoch.h"
 
 namespace gpureduce::stores {
@@ -24,8 +23,8 @@ namespace {
 // Not a status by errno's meaning, since a refusal by the disk must not look like one by the
 // server.
 absl::Status DiskError(std::string_view path) {
-  return absl::FailedPreconditionError(absl::StrCat("cannot read the file ", formats::Quoted(path),
-                                                    ": ", std::generic_category().message(errno)));
+  return absl::FailedPreconditionError(absl::StrCat("cannot read the file ", Quoted(path), ": ",
+                                                    std::generic_category().message(errno)));
 }
 
 int64_t Nanoseconds(const timespec& time) {
@@ -39,23 +38,36 @@ std::string Identity(const struct stat& facts) {
 }
 
 bool StaysInside(std::string_view path) {
-  if (path.empty() || path.front() == '/' || path.find('\0') != std::string::npos) return false;
+  if (path.empty() || path.front() == '/') return false;
   for (const std::string_view part : absl::StrSplit(path, '/')) {
     if (part == "..") return false;
   }
   return true;
 }
 
+struct Root {
+  Descriptor Open(const std::string& inside) const {
+    if (confined) return OpenBeneath(path, inside);
+    const std::string whole = inside.starts_with('/') ? inside : absl::StrCat(path, "/", inside);
+    // O_NONBLOCK keeps a named pipe from holding the thread.
+    return Descriptor(open(whole.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  }
+
+  std::string path;
+  bool confined;
+};
+
 // Looks at paths under one root, with a single system call for each if it passes no link.
 class Inspector {
  public:
-  explicit Inspector(const std::string& root)
-      : root_(root), at_(open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {}
+  explicit Inspector(const Root& root)
+      : root_(root), at_(open(root.path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {}
 
   absl::StatusOr<std::optional<struct stat>> Inspect(const std::string& path) {
     if (!at_.valid()) return DiskError(path);
-    if (!StaysInside(path)) return std::nullopt;
-    for (size_t slash = path.find('/'); slash != std::string::npos;
+    if (path.find('\0') != std::string::npos) return std::nullopt;
+    if (root_.confined && !StaysInside(path)) return std::nullopt;
+    for (size_t slash = path.find('/', 1); slash != std::string::npos;
          slash = path.find('/', slash + 1)) {
       std::string folder = path.substr(0, slash);
       if (folders_.contains(folder)) continue;
@@ -75,28 +87,29 @@ class Inspector {
       return DiskError(path);
     }
     if (!S_ISLNK(facts.st_mode)) return facts;
-    const Descriptor file = OpenBeneath(root_, path);
+    const Descriptor file = root_.Open(path);
     if (file.valid() && fstat(file.number(), &facts) == 0) return facts;
     if (errno != ENOENT) return DiskError(path);
-    return absl::NotFoundError(absl::StrCat(
-        formats::Quoted(path), " is a link that leads nowhere, or outside the data directory"));
+    return absl::NotFoundError(
+        absl::StrCat(Quoted(path), " is a link that leads nowhere",
+                     root_.confined ? ", or outside the data directory" : ""));
   }
 
-  const std::string& root_;
+  const Root& root_;
   const Descriptor at_;
   std::set<std::string> folders_;
 };
 
 class Directory final : public ObjectTree {
  public:
-  explicit Directory(std::string root) : root_(std::move(root)) {}
+  explicit Directory(Root root) : root_(std::move(root)) {}
 
   absl::StatusOr<std::optional<Object>> Find(const std::string& path) const override {
     GPUREDUCE_ASSIGN_OR_RETURN(std::vector<std::optional<Object>> found, FindAll({&path, 1}));
     std::optional<Object>& object = found[0];
     if (!object) return std::nullopt;
     // A write through a memory map may leave the times as they are.
-    const Descriptor file = OpenBeneath(root_, path);
+    const Descriptor file = root_.Open(path);
     if (!file.valid()) return errno == ENOENT ? ChangedError(path) : DiskError(path);
     GPUREDUCE_RETURN_IF_ERROR(CheckNoWriter(file, path));
     const WriteEpoch epoch = CurrentWriteEpoch(file.number());
@@ -117,8 +130,10 @@ class Directory final : public ObjectTree {
     return objects;
   }
 
+  int64_t paths_at_once() const override { return 128; }
+
   absl::Status Read(const Object& object, int64_t offset, std::span<std::byte> to) const override {
-    const Descriptor file = OpenBeneath(root_, object.path);
+    const Descriptor file = root_.Open(object.path);
     if (!file.valid()) return errno == ENOENT ? ChangedError(object.path) : DiskError(object.path);
     GPUREDUCE_ASSIGN_OR_RETURN(const int64_t changed_ns, CheckSame(file, object));
     formats::AwaitNextTick(changed_ns);
@@ -136,7 +151,7 @@ class Directory final : public ObjectTree {
 
   absl::StatusOr<std::vector<FolderEntry>> List(const std::string& folder) const override {
     std::vector<FolderEntry> entries;
-    const Descriptor at = OpenBeneath(root_, folder.empty() ? "." : folder);
+    const Descriptor at = root_.Open(folder.empty() ? "." : folder);
     const std::unique_ptr<DIR, int (*)(DIR*)> stream(
         at.valid() ? opendir(absl::StrCat("/proc/self/fd/", at.number()).c_str()) : nullptr,
         closedir);
@@ -164,8 +179,7 @@ class Directory final : public ObjectTree {
  private:
   static absl::Status CheckNoWriter(const Descriptor& file, const std::string& path) {
     if (!formats::HasWriter(file.number())) return absl::OkStatus();
-    return absl::UnavailableError(
-        absl::StrCat("the file ", formats::Quoted(path), " is open for writing"));
+    return absl::UnavailableError(absl::StrCat("the file ", Quoted(path), " is open for writing"));
   }
 
   // Returns the time of its last change.
@@ -176,13 +190,19 @@ class Directory final : public ObjectTree {
     return Nanoseconds(facts.st_ctim);
   }
 
-  const std::string root_;
+  const Root root_;
 };
 
 }  // namespace
 
 std::shared_ptr<const ObjectTree> DirectoryTree(std::string root) {
-  return std::make_shared<Directory>(std::move(root));
+  // Nothing is outside the root of the file system.
+  const bool confined = root != "/";
+  return std::make_shared<Directory>(Root{std::move(root), confined});
+}
+
+std::shared_ptr<const ObjectTree> PathTree() {
+  return std::make_shared<Directory>(Root{".", false});
 }
 
 }  // namespace gpureduce::stores

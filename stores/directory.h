@@ -14,6 +14,9 @@ namespace gpureduce::stores {
 // NotFound error. A file that is open for writing cannot be read, since it may be half written.
 std::shared_ptr<const ObjectTree> DirectoryTree(std::string root);
 
+// The same for any path that the process can open, from its working directory.
+std::shared_ptr<const ObjectTree> PathTree();
+
 }  // namespace gpureduce::stores
 
 #endif  // STORES_DIRECTORY_H_

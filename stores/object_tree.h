@@ -50,6 +50,9 @@ class ObjectTree {
   virtual absl::StatusOr<std::vector<std::optional<Object>>> FindAll(
       std::span<const std::string> paths) const = 0;
 
+  // How many paths are worth a call of FindAll, where several threads could share them.
+  virtual int64_t paths_at_once() const { return INT64_MAX; }
+
   // Fills `to` from a range that lies within the object, and is not empty. It fails with
   // ChangedError unless the bytes are all of that version.
   virtual absl::Status Read(const Object& object, int64_t offset,
@@ -59,6 +62,10 @@ class ObjectTree {
   // end. A folder that does not exist is empty.
   virtual absl::StatusOr<std::vector<FolderEntry>> List(const std::string& folder) const = 0;
 };
+
+inline bool SameVersion(const std::optional<Object>& a, const std::optional<Object>& b) {
+  return a && b ? a->version == b->version : !a && !b;
+}
 
 // Unavailable: the object is no longer the version that was found.
 absl::Status ChangedError(const std::string& path);

@@ -35,7 +35,8 @@ struct Target {
 
 constexpr Target kTargets[] = {{"request", "request.crash", FuzzRequest, SeedRequest},
                                {"states", "states.crash", FuzzStates, SeedStates},
-                               {"file", "file.crash", FuzzFile, SeedFile}};
+                               {"file", "file.crash", FuzzFile, SeedFile},
+                               {"store", "store.crash", FuzzStore, SeedStore}};
 
 // The ends of integers, as varints, as bytes and as text; and the punctuation of the formats.
 constexpr std::string_view kWords[] = {"\0"sv,

@@ -36,6 +36,10 @@ std::string SeedStates(Random& random);
 int FuzzFile(const uint8_t* data, size_t size);
 std::string SeedFile(Random& random);
 
+// The files of a directory: NetCDF classic, or Zarr.
+int FuzzStore(const uint8_t* data, size_t size);
+std::string SeedStore(Random& random);
+
 }  // namespace gpureduce::fuzz
 
 #endif  // TESTS_FUZZ_TARGETS_H_

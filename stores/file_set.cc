@@ -1,0 +1,308 @@
+#include "stores/file_set.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "absl/hash/hash.h"
+#include "absl/strings/str_join.h"
+#include "stores/common_form.h"
+#include "stores/errors.h"
+#include "stores/time_units.h"
+
+namespace gpureduce::stores {
+namespace {
+
+constexpr int64_t kMaxCoordinateValues = 1 << 26;
+
+template <typename T>
+absl::StatusOr<T> InFile(const std::string& path, absl::StatusOr<T> result) {
+  GPUREDUCE_RETURN_IF_ERROR(Within(result.status(), "the file ", Quoted(path)));
+  return result;
+}
+
+std::string ShownForm(const Facts& facts) {
+  return absl::StrCat(facts.text ? "text" : "numbers", " of shape [",
+                      absl::StrJoin(facts.ShapeForUsers(), ", "), "]",
+                      facts.dims.empty() ? "" : " along " + formats::QuotedList(facts.dims));
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> FileSet::Variables(const std::string& group,
+                                                            bool deep) const {
+  return InFile(files_[0].path, files_[0].container->Variables(group, deep));
+}
+
+absl::StatusOr<Attributes> FileSet::GroupAttributes(const std::string& group) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const size_t first, FirstFile(group));
+  return InFile(files_[first].path, files_[first].container->GroupAttributes(group));
+}
+
+absl::StatusOr<std::string> FileSet::OnlyVariable() const {
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names, Variables("", /*deep=*/true));
+  if (names.size() == 1) return names[0];
+  if (names.empty()) return Unreadable("the file ", Quoted(files_[0].path), " has no variables");
+  std::vector<std::string> data;
+  for (size_t i = 0; i < names.size() && data.size() < 2; ++i) {
+    const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(names[i]);
+    const bool coordinate =
+        stored.ok() && *stored && (*stored)->facts.dims == std::vector{LastPartOf(names[i])};
+    if (!coordinate) data.push_back(names[i]);
+  }
+  if (data.size() == 1) return data[0];
+  return Unreadable("the file ", Quoted(files_[0].path),
+                    ": name one of its variables, as PATH:VARIABLE: ", formats::QuotedList(names));
+}
+
+absl::StatusOr<std::optional<Variable::Part>> FileSet::OpenPart(size_t file,
+                                                                const std::string& name) const {
+  const auto open = [&]() -> absl::StatusOr<std::optional<Variable::Part>> {
+    GPUREDUCE_ASSIGN_OR_RETURN(StoredPointer stored, files_[file].container->Open(name));
+    if (!stored) return std::nullopt;
+    GPUREDUCE_ASSIGN_OR_RETURN(Recoding unpacking, UnpackingOf(*stored));
+    return Variable::Part{std::move(stored), {std::move(unpacking)}, files_[file].path};
+  };
+  auto part = open();
+  GPUREDUCE_RETURN_IF_ERROR(Within(part.status(),
+                                   name.empty() ? "" : "the variable " + Quoted(name) + " of ",
+                                   "the file ", Quoted(files_[file].path)));
+  return part;
+}
+
+absl::StatusOr<Variable::Part> FileSet::RequirePart(size_t file, const std::string& name) const {
+  GPUREDUCE_ASSIGN_OR_RETURN(std::optional<Variable::Part> part, OpenPart(file, name));
+  if (part) return *std::move(part);
+  GPUREDUCE_ASSIGN_OR_RETURN(
+      const auto names, InFile(files_[file].path, files_[file].container->Variables("", true)));
+  return absl::NotFoundError(
+      absl::StrCat("the file ", Quoted(files_[file].path), " has no variable ", Quoted(name),
+                   names == std::vector<std::string>{""} ? ": it is a single array"
+                   : names.empty() ? ""
+                                   : "; it has " + formats::QuotedList(names)));
+}
+
+absl::StatusOr<FileSet::Coordinate> FileSet::ReadCoordinate(size_t file, std::string group,
+                                                            const std::string& dim) const {
+  std::optional<Variable::Part> part;
+  // A dimension may belong to an enclosing group.
+  for (bool last = false; !part && !last; group = FolderOf(group)) {
+    GPUREDUCE_ASSIGN_OR_RETURN(part, OpenPart(file, JoinPath(group, dim)));
+    last = group.empty();
+  }
+  if (!part || part->stored->facts.dims != std::vector{dim}) return Coordinate();
+  const Variable variable(tree_, part->stored->facts, {*part});
+  const Facts& facts = variable.facts();
+  Coordinate coordinate{.exists = true,
+                        .is_text = facts.text,
+                        .count = facts.shape[0],
+                        .attributes = facts.attributes};
+  if (coordinate.count == 0) return coordinate;
+  if (facts.text) {
+    GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> texts, variable.ReadTexts());
+    coordinate.hash = absl::HashOf(texts);
+    return coordinate;
+  }
+  if (coordinate.count > kMaxCoordinateValues) {
+    return Unreadable("the coordinate ", Quoted(dim), " of ", Quoted(part->file), " has over ",
+                      kMaxCoordinateValues, " values");
+  }
+  const Selection all = Selection::All(facts.shape);
+  GPUREDUCE_RETURN_IF_ERROR(variable.CheckSize(all));
+  GPUREDUCE_ASSIGN_OR_RETURN(const Snapshot snapshot, variable.Look(all, *threads_));
+  // Found again through the tree's witness, a change to them shows as one to the description.
+  for (const auto& [path, object] : snapshot) GPUREDUCE_RETURN_IF_ERROR(tree_->Find(path).status());
+  Numbers values{facts.dtype, std::string(coordinate.count * SizeOf(facts.dtype), '\0')};
+  GPUREDUCE_RETURN_IF_ERROR(variable.ReadDense(
+      all, snapshot, reinterpret_cast<std::byte*>(values.data.data()), *threads_));
+  const TimeUnits time = TimeUnits::Of(facts.attributes).value_or(TimeUnits());
+  for (int64_t i = 0; i < coordinate.count; ++i) {
+    const Number value = values[i] * time.step_ns + static_cast<Number>(time.epoch_ns);
+    const bool gap = std::isnan(value) ||
+                     (variable.mark() && values[i] == AsValueOf(facts.dtype, *variable.mark()));
+    const auto rounded = static_cast<double>(value);
+    coordinate.hash =
+        gap ? absl::HashOf(coordinate.hash)
+            : absl::HashOf(coordinate.hash, rounded,
+                           std::isinf(value) ? 0 : static_cast<double>(value - rounded));
+    coordinate.least = i == 0 ? value : std::min(coordinate.least, value);
+    coordinate.greatest = i == 0 ? value : std::max(coordinate.greatest, value);
+    coordinate.has_gap |= gap;
+  }
+  coordinate.falls = values[coordinate.count - 1] < values[0];
+  return coordinate;
+}
+
+absl::StatusOr<const FileSet::Coordinates*> FileSet::CoordinatesOf(const std::string& group,
+                                                                   const std::string& dim) {
+  const std::string key = JoinPath(group, dim);
+  if (!coordinates_.contains(key)) {
+    Coordinates all(files_.size());
+    GPUREDUCE_RETURN_IF_ERROR(threads_->Run({std::ssize(files_), [&](int64_t file) -> absl::Status {
+                                               GPUREDUCE_ASSIGN_OR_RETURN(
+                                                   all[file], ReadCoordinate(file, group, dim));
+                                               return absl::OkStatus();
+                                             }}));
+    coordinates_[key] = std::move(all);
+  }
+  return &coordinates_[key];
+}
+
+absl::StatusOr<const FileSet::Dimensions*> FileSet::DimensionsOf(const std::string& group) {
+  if (dimensions_.contains(group)) return &dimensions_[group];
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                             Variables(group, /*deep=*/false));
+  std::vector<std::vector<std::string>> all;
+  for (const std::string& name : names) {
+    const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(name);
+    // What may pass must not decide how files are joined.
+    if (!absl::IsInvalidArgument(stored.status())) GPUREDUCE_RETURN_IF_ERROR(stored.status());
+    if (stored.ok() && *stored && !(*stored)->facts.dims.empty())
+      all.push_back((*stored)->facts.dims);
+  }
+  std::ranges::stable_sort(all, std::greater(), &std::vector<std::string>::size);
+  Dimensions dimensions{all.empty() ? "" : all[0][0]};
+  // A first dimension whose coordinate differs between the files is better evidence than rank.
+  for (const std::vector<std::string>& dims : all) {
+    const auto follows = [&](const auto& other) {
+      return std::ranges::count(other.begin() + 1, other.end(), dims[0]) > 0;
+    };
+    if (std::ranges::any_of(all, follows)) continue;
+    GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dims[0]));
+    if (std::ranges::count(*coordinates, coordinates->front()) == std::ssize(files_)) continue;
+    dimensions.main = dims[0];
+    break;
+  }
+  for (const std::vector<std::string>& dims : all) {
+    if (dims[0] == dimensions.main)
+      dimensions.inner.insert(dimensions.inner.end(), dims.begin() + 1, dims.end());
+  }
+  return &(dimensions_[group] = std::move(dimensions));
+}
+
+absl::StatusOr<bool> FileSet::IsJoined(const std::string& group, const Facts& facts) {
+  if (facts.scalar || facts.dims.empty()) return !facts.scalar;
+  GPUREDUCE_ASSIGN_OR_RETURN(const Dimensions* dimensions, DimensionsOf(group));
+  const std::string& dim = facts.dims[0];
+  if (dim == dimensions->main) return true;
+  if (std::ranges::count(facts.dims, dimensions->main) > 0) {
+    return Unreadable("the files follow each other along ", Quoted(dimensions->main),
+                      ", and only a variable whose first dimension is that can be joined");
+  }
+  if (std::ranges::count(dimensions->inner, dim) > 0) return false;
+  GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dim));
+  return !coordinates->front().exists ||
+         std::ranges::count(*coordinates, coordinates->front()) != std::ssize(files_);
+}
+
+absl::StatusOr<std::vector<size_t>> FileSet::OrderAlong(const std::string& group,
+                                                        const std::string& dim) {
+  std::vector<size_t> order(files_.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (dim.empty()) return order;
+  GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dim));
+  const Coordinates& all = *coordinates;
+  const auto ordered = [](const Coordinate& each) { return each.exists && !each.is_text; };
+  if (std::ranges::none_of(all, ordered)) return order;
+  for (const size_t file : order) {
+    if (ordered(all[file]) && !all[file].has_gap) continue;
+    return Unreadable("the file ", Quoted(files_[file].path),
+                      " cannot be put in order: it lacks values of the coordinate ", Quoted(dim));
+  }
+  for (const size_t file : order) {
+    GPUREDUCE_RETURN_IF_ERROR(CheckTimesCompare(all[0].attributes, files_[0].path,
+                                                all[file].attributes, files_[file].path));
+  }
+  const bool falling = std::ranges::any_of(all, &Coordinate::falls);
+  // Those without values go last.
+  std::ranges::stable_sort(order, {}, [&](size_t file) {
+    return std::pair(all[file].count == 0, falling ? -all[file].greatest : all[file].least);
+  });
+  for (size_t i = 1; i < order.size(); ++i) {
+    const Coordinate& a = all[order[i - 1]];
+    const Coordinate& b = all[order[i]];
+    if (b.count == 0 || a.greatest < b.least || b.greatest < a.least) continue;
+    return Unreadable("the files ", Quoted(files_[order[i - 1]].path), " and ",
+                      Quoted(files_[order[i]].path), " overlap in ", Quoted(dim),
+                      ", so they cannot be joined");
+  }
+  return order;
+}
+
+absl::StatusOr<size_t> FileSet::FirstFile(const std::string& group) {
+  if (files_.size() == 1) return 0;
+  GPUREDUCE_ASSIGN_OR_RETURN(const Dimensions* dimensions, DimensionsOf(group));
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<size_t> order, OrderAlong(group, dimensions->main));
+  return order[0];
+}
+
+absl::Status FileSet::CheckAgreement(const std::string& group, std::span<const std::string> dims) {
+  for (const std::string& dim : dims) {
+    GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* all, CoordinatesOf(group, dim));
+    for (size_t file = 1; file < files_.size(); ++file) {
+      if ((*all)[file] == all->front()) continue;
+      return Unreadable("the files ", Quoted(files_[0].path), " and ", Quoted(files_[file].path),
+                        " differ in the coordinate ", Quoted(dim), ", so they cannot be joined");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Variable> FileSet::Join(const std::string& name, const Facts& first) {
+  const std::string group = FolderOf(name);
+  const std::string dim = first.dims.empty() ? "" : first.dims[0];
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<size_t> order, OrderAlong(group, dim));
+  std::vector<Variable::Part> parts(order.size());
+  GPUREDUCE_RETURN_IF_ERROR(threads_->Run({std::ssize(order), [&](int64_t i) -> absl::Status {
+                                             GPUREDUCE_ASSIGN_OR_RETURN(
+                                                 parts[i], RequirePart(order[i], name));
+                                             return absl::OkStatus();
+                                           }}));
+  Facts facts = parts[0].stored->facts;
+  facts.shape[0] = 0;
+  std::vector<const Attributes*> units;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Facts& own = parts[i].stored->facts;
+    if (own.scalar || own.text != first.text || own.dims != first.dims ||
+        !std::equal(own.shape.begin() + 1, own.shape.end(), first.shape.begin() + 1,
+                    first.shape.end())) {
+      return Unreadable("the file ", Quoted(parts[i].file), " has ", ShownForm(own),
+                        ", which cannot be joined to ", ShownForm(first), " in ",
+                        Quoted(files_[0].path));
+    }
+    parts[i].first = facts.shape[0];
+    facts.shape[0] += own.shape[0];
+    GPUREDUCE_RETURN_IF_ERROR(formats::ByteSize(DType::kFloat64, facts.shape).status());
+    units.push_back(&own.attributes);
+    if (dim.empty() || own.attributes.Find("units") != nullptr) continue;
+    // The bounds of a coordinate have its units.
+    const Attributes& coordinate = coordinates_.at(JoinPath(group, dim))[order[i]].attributes;
+    if (coordinate.Text("bounds") == LastPartOf(name)) units.back() = &coordinate;
+  }
+  if (!dim.empty())
+    GPUREDUCE_RETURN_IF_ERROR(CheckAgreement(group, std::span(first.dims).subspan(1)));
+  if (!facts.text) GPUREDUCE_RETURN_IF_ERROR(GiveCommonForm(parts, units, facts.attributes));
+  return Variable(tree_, std::move(facts), std::move(parts));
+}
+
+absl::StatusOr<Variable> FileSet::Open(const std::string& given) {
+  std::string name = given;
+  if (name.empty()) {
+    GPUREDUCE_ASSIGN_OR_RETURN(name, OnlyVariable());
+  }
+  GPUREDUCE_ASSIGN_OR_RETURN(Variable::Part part, RequirePart(0, name));
+  if (files_.size() > 1) {
+    const Facts facts = part.stored->facts;
+    // A tensor's name may have slashes, though its file has no groups.
+    const std::string group = facts.dims.empty() ? "" : FolderOf(name);
+    GPUREDUCE_ASSIGN_OR_RETURN(const bool joined, IsJoined(group, facts));
+    if (joined) return Join(name, facts);
+    GPUREDUCE_RETURN_IF_ERROR(CheckAgreement(group, facts.dims));
+    GPUREDUCE_ASSIGN_OR_RETURN(const size_t first, FirstFile(group));
+    GPUREDUCE_ASSIGN_OR_RETURN(part, RequirePart(first, name));
+  }
+  return Variable(tree_, part.stored->facts, {part});
+}
+
+}  // namespace gpureduce::stores

@@ -1,0 +1,91 @@
+// The files that one path stands for, and their variables joined along the first dimension.
+
+#ifndef STORES_FILE_SET_H_
+#define STORES_FILE_SET_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stores/threads.h"
+#include "stores/variable.h"
+
+namespace gpureduce::stores {
+
+// One thread at a time uses it. Its methods block, and their errors name the file.
+class FileSet {
+ public:
+  struct File {
+    std::string path;
+    ContainerPointer container;
+  };
+
+  // There is at least one file, and they are in the natural order of their names.
+  FileSet(Tree tree, std::vector<File> files, Threads& threads)
+      : tree_(std::move(tree)), files_(std::move(files)), threads_(&threads) {}
+
+  // As in Container, of the first file.
+  absl::StatusOr<std::vector<std::string>> Variables(const std::string& group, bool deep) const;
+  absl::StatusOr<Attributes> GroupAttributes(const std::string& group);
+
+  // An empty name stands for the only variable, not counting coordinates.
+  absl::StatusOr<Variable> Open(const std::string& name);
+
+ private:
+  // What matters of one file's coordinate. Times are in nanoseconds, whatever their units.
+  struct Coordinate {
+    bool exists = false;
+    bool is_text = false;
+    int64_t count = 0;
+    uint64_t hash = 0;
+    Number least = 0;
+    Number greatest = 0;
+    bool falls = false;
+    bool has_gap = false;
+    Attributes attributes;
+    friend bool operator==(const Coordinate& a, const Coordinate& b) {
+      return a.exists == b.exists && a.count == b.count && a.hash == b.hash;
+    }
+  };
+  using Coordinates = std::vector<Coordinate>;
+
+  // Of the first file's variables in a group.
+  struct Dimensions {
+    // The first of the variable with the most axes.
+    std::string main;
+    // Those that follow it in any variable.
+    std::vector<std::string> inner;
+  };
+
+  absl::StatusOr<std::string> OnlyVariable() const;
+  // Nothing if the file has no such variable.
+  absl::StatusOr<std::optional<Variable::Part>> OpenPart(size_t file,
+                                                         const std::string& name) const;
+  absl::StatusOr<Variable::Part> RequirePart(size_t file, const std::string& name) const;
+  absl::StatusOr<Coordinate> ReadCoordinate(size_t file, std::string group,
+                                            const std::string& dim) const;
+  absl::StatusOr<const Coordinates*> CoordinatesOf(const std::string& group,
+                                                   const std::string& dim);
+  absl::StatusOr<const Dimensions*> DimensionsOf(const std::string& group);
+  absl::StatusOr<bool> IsJoined(const std::string& group, const Facts& facts);
+  // The files' numbers, in their order along a dimension.
+  absl::StatusOr<std::vector<size_t>> OrderAlong(const std::string& group, const std::string& dim);
+  absl::StatusOr<size_t> FirstFile(const std::string& group);
+  absl::Status CheckAgreement(const std::string& group, std::span<const std::string> dims);
+  absl::StatusOr<Variable> Join(const std::string& name, const Facts& facts);
+
+  Tree tree_;
+  std::vector<File> files_;
+  Threads* threads_;
+  // By the dimension's path, and by group.
+  std::map<std::string, Coordinates> coordinates_;
+  std::map<std::string, Dimensions> dimensions_;
+};
+
+}  // namespace gpureduce::stores
+
+#endif  // STORES_FILE_SET_H_
