@@ -45,6 +45,9 @@ constexpr Route kRoutes[] = {
     {"/gpureduce.v1.DatasetService/Put", Method::kPut, server::NewPutExchange},
     {"/gpureduce.v1.DatasetService/Get", Method::kGet, server::NewCatalogExchange},
     {"/gpureduce.v1.DatasetService/List", Method::kList, server::NewCatalogExchange},
+    {"/gpureduce.v1.DatasetService/ListFiles", Method::kListFiles, server::NewCatalogExchange},
+    {"/gpureduce.v1.DatasetService/GetGroup", Method::kGetGroup, server::NewCatalogExchange},
+    {"/gpureduce.v1.DatasetService/Fetch", Method::kFetch, server::NewCatalogExchange},
     {"/gpureduce.v1.DatasetService/Delete", Method::kDelete, server::NewCatalogExchange}};
 
 // A lost device wakes no call, so each looks for that this often.

@@ -243,7 +243,7 @@ void DeclareDatasets(Flags& flags, Options& options) {
   flags.Size("--max-dataset-bytes", options.limits.max_dataset_bytes, 0, 16384 * kGiB,
              "Uploads and cached files, in the engine's memory; auto is most of what is free");
   flags
-      .File("--data-dir", options.datasets.data_dir, "Serves the .npy and safetensors files in it")
+      .File("--data-dir", options.datasets.data_dir, "Serves the array files and Zarr stores in it")
       ->type_name("DIR")
       ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
   flags.Buckets("--s3", options.s3, "Serves the objects there as NAME/PATH; repeatable");

@@ -15,6 +15,7 @@
 #include "formats/safetensors.h"
 #include "formats/writers.h"
 #include "kernels/api/status.h"
+#include "stores/container.h"
 
 namespace gpureduce::server {
 namespace {
@@ -159,6 +160,10 @@ absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& directory, const st
   return opened;
 }
 
+bool ArrayFile::HasVariables() const {
+  return stores::IsNetcdfOrHdf5(ReadStart(stores::kSignatureBytes).value_or(""));
+}
+
 absl::Status ArrayFile::ReadHeader() {
   formats::AwaitNextTick(version_.changed_ns);
   formats::AwaitWrite(file_.number());
@@ -196,7 +201,8 @@ absl::StatusOr<formats::StoredArray> ArrayFile::ParseHeader() const {
     return formats::ParseNpyHeader(start);
   }
   const absl::StatusOr<size_t> size = formats::SafetensorsHeaderSize(start);
-  if (!size.ok()) return absl::InvalidArgumentError("it is neither .npy nor safetensors");
+  if (!size.ok())
+    return absl::InvalidArgumentError("it is neither .npy nor safetensors, nor NetCDF or HDF5");
   GPUREDUCE_ASSIGN_OR_RETURN(start, ReadStart(*size));
   GPUREDUCE_ASSIGN_OR_RETURN(const formats::Tensors tensors,
                              formats::ParseSafetensorsHeader(start));

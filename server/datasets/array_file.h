@@ -38,6 +38,9 @@ class ArrayFile {
   // Whether it was open for writing at Open, so that it may change while its version does not.
   bool has_writer() const { return has_writer_; }
 
+  // Whether it is in fact NetCDF or HDF5, and so none of this class's business.
+  bool HasVariables() const;
+
   // Call it once, before any of the methods below, which are thread-safe.
   absl::Status ReadHeader();
 

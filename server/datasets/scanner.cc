@@ -51,10 +51,9 @@ absl::StatusOr<bool> Scanner::AddViews() {
       added_ = 0;
       if (!region_) return true;
     }
-    Region piece = RegionAt(region_->shape, added_,
-                            std::min(region_->Values(), added_ + source_->view_values()));
+    Region piece = source_->NextPiece(*region_, added_);
     // A stretch holds no more memory than one view of full size does.
-    if (piece.Values() > room) return false;
+    if (views > 0 && piece.Values() > room) return false;
     room -= piece.Values();
     added_ += piece.Values();
     for (size_t axis = 0; axis < piece.origin.size(); ++axis)

@@ -4,14 +4,15 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "formats/stored_array.h"
+#include "kernels/api/status.h"
 #include "kernels/plan/extents.h"
 #include "kernels/plan/invalid.h"
 
 namespace gpureduce::server {
 namespace {
 
-// Adds to `sliced` what `range` takes of an axis.
-void TakeRange(const Range& range, int64_t length, int64_t stride, Placement& sliced) {
+stores::Positions PositionsOf(const Range& range, int64_t length) {
   const bool forward = range.step > 0;
   // Going backwards, -1 is the place before the first element.
   const int64_t lowest = forward ? 0 : -1;
@@ -23,10 +24,8 @@ void TakeRange(const Range& range, int64_t length, int64_t stride, Placement& sl
   const int64_t stop = place(range.stop, forward ? highest : lowest);
   const bool empty = forward ? stop <= start : stop >= start;
   const int64_t taken = empty ? 0 : (stop - start - (forward ? 1 : -1)) / range.step + 1;
-  sliced.shape.push_back(taken);
   // A step that is never made may be too long to multiply.
-  sliced.strides.push_back(taken > 1 ? stride * range.step : stride);
-  if (!empty) sliced.offset += start * stride;
+  return {taken, empty ? 0 : start, taken > 1 ? range.step : 1};
 }
 
 }  // namespace
@@ -76,10 +75,22 @@ absl::StatusOr<Placement> Reshape(const Placement& array, std::vector<int64_t> s
   return reshaped;
 }
 
-absl::StatusOr<Placement> Slice(const Placement& array, std::span<const Index> indices) {
+bool HasList(std::span<const Index> indices) {
+  return std::ranges::any_of(
+      indices, [](const Index& index) { return std::holds_alternative<PositionList>(index); });
+}
+
+std::vector<int64_t> Pick::shape() const {
+  std::vector<int64_t> shape;
+  for (const int64_t axis : kept) shape.push_back(selection.axes[axis].count);
+  if (shape.empty()) shape = {1};
+  return shape;
+}
+
+absl::StatusOr<Pick> PickOf(std::span<const int64_t> shape, std::span<const Index> indices) {
   const size_t ellipses = std::ranges::count_if(
       indices, [](const Index& index) { return std::holds_alternative<Ellipsis>(index); });
-  const size_t rank = array.shape.size();
+  const size_t rank = shape.size();
   const size_t named = indices.size() - ellipses;
   if (ellipses > 1) {
     return absl::InvalidArgumentError(
@@ -90,34 +101,63 @@ absl::StatusOr<Placement> Slice(const Placement& array, std::span<const Index> i
         absl::StrFormat("slice has %d indices, but the dataset has %d axes", named, rank));
   }
 
-  Placement sliced{.offset = array.offset};
-  size_t axis = 0;
-  const auto take = [&](const Range& range) {
-    TakeRange(range, array.shape[axis], array.strides[axis], sliced);
-    ++axis;
+  Pick pick;
+  std::vector<stores::Positions>& axes = pick.selection.axes;
+  axes.reserve(rank);
+  const auto keep = [&](stores::Positions positions) {
+    pick.kept.push_back(std::ssize(axes));
+    axes.push_back(std::move(positions));
+  };
+  const auto from_start = [&](size_t i, std::string_view verb, int64_t& position) {
+    const int64_t length = shape[axes.size()];
+    if (position < -length || position >= length) {
+      return Invalid("slice[", i, "] ", verb, " ", position, ", but axis ", axes.size(),
+                     " has length ", length);
+    }
+    if (position < 0) position += length;
+    return absl::OkStatus();
   };
   for (size_t i = 0; i < indices.size(); ++i) {
     if (const auto* range = std::get_if<Range>(&indices[i])) {
-      if (range->step == 0) {
-        return absl::InvalidArgumentError(absl::StrFormat("slice[%d] has a step of 0", i));
-      }
-      take(*range);
-    } else if (const auto* position = std::get_if<int64_t>(&indices[i])) {
-      const int64_t length = array.shape[axis];
-      if (*position < -length || *position >= length) {
-        return absl::InvalidArgumentError(absl::StrFormat(
-            "slice[%d] is %d, but axis %d has length %d", i, *position, axis, length));
-      }
-      sliced.offset += (*position < 0 ? *position + length : *position) * array.strides[axis++];
+      if (range->step == 0) return Invalid("slice[", i, "] has a step of 0");
+      keep(PositionsOf(*range, shape[axes.size()]));
+    } else if (const auto* given = std::get_if<int64_t>(&indices[i])) {
+      int64_t position = *given;
+      GPUREDUCE_RETURN_IF_ERROR(from_start(i, "is", position));
+      axes.push_back({1, position});
+    } else if (const auto* list = std::get_if<PositionList>(&indices[i])) {
+      PositionList positions = *list;
+      for (int64_t& position : positions) GPUREDUCE_RETURN_IF_ERROR(from_start(i, "has", position));
+      keep(stores::Positions::Of(std::move(positions)));
     } else {
-      for (size_t whole = named; whole < rank; ++whole) take({});
+      for (size_t whole = named; whole < rank; ++whole) keep({shape[axes.size()]});
     }
   }
-  while (axis < rank) take({});
+  while (axes.size() < rank) keep({shape[axes.size()]});
+  if (axes.empty()) axes.push_back({1});
+  // Lists may repeat positions, and so take more values than there are.
+  if (pick.selection.has_list() &&
+      !formats::ByteSize(DType::kFloat64, pick.selection.shape()).ok()) {
+    return Invalid("slice has the shape ", Show(pick.shape()), ", which is too large");
+  }
+  return pick;
+}
 
-  if (sliced.shape.empty()) sliced.shape = sliced.strides = {1};
+Placement Place(const Placement& array, const Pick& pick) {
+  Placement sliced{.shape = pick.shape(), .offset = array.offset};
+  const std::vector<stores::Positions>& axes = pick.selection.axes;
+  for (size_t axis = 0; axis < array.strides.size(); ++axis)
+    sliced.offset += axes[axis].start * array.strides[axis];
+  for (const int64_t axis : pick.kept)
+    sliced.strides.push_back(array.strides[axis] * axes[axis].step);
+  if (pick.kept.empty()) sliced.strides = {1};
   if (sliced.count() == 0) sliced.offset = 0;
   return sliced;
+}
+
+absl::StatusOr<Placement> Slice(const Placement& array, std::span<const Index> indices) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const Pick pick, PickOf(array.shape, indices));
+  return Place(array, pick);
 }
 
 }  // namespace gpureduce::server

@@ -1,4 +1,4 @@
-// NumPy's basic indexing, as arithmetic on where an array's elements lie. All of it is pure.
+// Indexing, as arithmetic on where an array's elements lie. All of it is pure.
 
 #ifndef SERVER_DATASETS_SLICING_H_
 #define SERVER_DATASETS_SLICING_H_
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "stores/selection.h"
 
 namespace gpureduce::server {
 
@@ -31,14 +32,31 @@ struct Range {
   int64_t step = 1;
 };
 struct Ellipsis {};
-using Index = std::variant<int64_t, Range, Ellipsis>;
+using PositionList = std::vector<int64_t>;
+using Index = std::variant<int64_t, Range, Ellipsis, PositionList>;
+
+bool HasList(std::span<const Index> indices);
+
+// What some indices take of an array.
+struct Pick {
+  // It is [1] for a single value.
+  std::vector<int64_t> shape() const;
+
+  stores::Selection selection;
+  // The axes that no single position drops.
+  stores::Shape kept;
+};
+
+// A scalar counts as one value along an axis that is dropped. Errors start with "slice".
+absl::StatusOr<Pick> PickOf(std::span<const int64_t> shape, std::span<const Index> indices);
+// Where a pick without lists lies.
+Placement Place(const Placement& array, const Pick& pick);
 
 // A whole array in another shape, of which one length may be -1; or for an empty shape, as it is.
 // Errors start with "reshape".
 absl::StatusOr<Placement> Reshape(const Placement& array, std::vector<int64_t> shape);
 
-// The placement of array[indices], but with shape [1] for a single value. Errors start with
-// "slice".
+// Both PickOf and Place, for indices without lists.
 absl::StatusOr<Placement> Slice(const Placement& array, std::span<const Index> indices);
 
 }  // namespace gpureduce::server

@@ -27,6 +27,9 @@ class Source {
   // The most values that one view may have.
   virtual int64_t view_values() const = 0;
 
+  // The piece of a region to read next, once `added` of its values have been. It starts from the
+  // region's origin, and has about view_values() at most.
+  virtual Region NextPiece(const Region& region, int64_t added);
   // For a region with values. The view keeps its own memory.
   virtual absl::StatusOr<ArrayView> Read(const Region& region) = 0;
   // After the last Read, call it until it returns true. It fails unless all the views were of the

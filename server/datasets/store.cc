@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <random>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "kernels/api/status.h"
 #include "server/datasets/slice_reader.h"
+#include "stores/directory.h"
 
 namespace gpureduce::server {
 namespace {
@@ -29,16 +31,19 @@ absl::Status NoSuchUpload(const std::string& name, std::string_view more) {
 }
 
 Store::Store(Executor& executor, Workers& loaders, core::Budget& budget, std::string data_dir,
-             std::function<void(const absl::Status&)> on_fault)
-    : executor_(executor),
+             std::function<void(const absl::Status&)> on_fault, ChunkOptions chunk_options)
+    : memory_(executor, std::move(on_fault)),
       loaders_(loaders),
       data_dir_(std::move(data_dir)),
-      on_fault_(std::move(on_fault)),
-      budget_(budget) {}
+      budget_(budget),
+      published_(uint64_t{std::random_device()()} << 32),
+      chunks_(data_dir_.empty() ? nullptr : stores::DirectoryTree(data_dir_),
+              std::move(chunk_options.buckets), chunk_options.threads, memory_,
+              [this](int64_t bytes) { return Allocate(bytes, budget_); }) {}
 
-absl::Status Store::NoteFault(absl::Status status) const {
-  if (absl::IsUnavailable(status)) on_fault_(status);
-  return status;
+void Store::StopLoading() {
+  stopping_ = true;
+  chunks_.StopLoading();
 }
 
 absl::StatusOr<std::shared_ptr<std::byte>> Store::Allocate(int64_t bytes, core::Budget& budget,
@@ -50,14 +55,8 @@ absl::StatusOr<std::shared_ptr<std::byte>> Store::Allocate(int64_t bytes, core::
   };
   const auto counted = std::make_shared<Counted>(budget);
   GPUREDUCE_RETURN_IF_ERROR(Reserve(counted->reservation, bytes, caller));
-  absl::StatusOr<std::shared_ptr<std::byte>> memory = executor_.Allocate(bytes);
-  if (!memory.ok()) return NoteFault(std::move(memory).status());
-  counted->memory = *std::move(memory);
+  GPUREDUCE_ASSIGN_OR_RETURN(counted->memory, memory_.Allocate(bytes));
   return std::shared_ptr<std::byte>(counted, counted->memory.get());
-}
-
-absl::Status Store::Write(std::span<const std::byte> from, std::byte* to) {
-  return NoteFault(executor_.Write(from, to));
 }
 
 absl::Status Store::NoRoomForCaller(const core::Budget& part, int64_t bytes,
@@ -76,6 +75,21 @@ absl::Status Store::NoRoomForCaller(const core::Budget& part, int64_t bytes,
       absl::StrCat(sizes, ", and its queries and unfinished uploads ", part.used() - uploaded));
 }
 
+void Store::MakeRoom(int64_t bytes) {
+  if (bytes <= 0) return;
+  std::vector<ChunkCache::Idle> idle = chunks_.IdleBlocks();
+  Dropped dropped;
+  std::lock_guard lock(mutex_);
+  for (const std::string& name : IdleFiles()) {
+    idle.push_back({files_[name]->last_use, BytesOf(*files_[name]->dataset),
+                    [&, name] { Forget(name, dropped); }});
+  }
+  std::ranges::sort(idle, {}, &ChunkCache::Idle::last_use);
+  size_t victims = 0;
+  while (bytes > 0 && victims < idle.size()) bytes -= idle[victims++].bytes;
+  for (size_t i = 0; i < victims && bytes <= 0; ++i) idle[i].drop();
+}
+
 absl::Status Store::Reserve(core::Reservation& reservation, int64_t bytes,
                             std::string_view caller) {
   Expire();
@@ -83,24 +97,11 @@ absl::Status Store::Reserve(core::Reservation& reservation, int64_t bytes,
   if (reservation.budget().IsPartShortOf(bytes)) {
     return NoRoomForCaller(reservation.budget(), bytes, caller);
   }
-  int64_t uploaded = 0;
-  {
-    Dropped dropped;
-    std::lock_guard lock(mutex_);
-    int64_t lacking = bytes - budget_.Free();
-    std::vector<std::string> victims;
-    for (std::string& name : IdleFiles()) {
-      if (lacking <= 0) break;
-      lacking -= BytesOf(*files_[name]->dataset);
-      victims.push_back(std::move(name));
-    }
-    // Nothing is dropped in vain.
-    if (lacking <= 0) {
-      for (const std::string& name : victims) Forget(name, dropped);
-    }
-    for (const auto& [full_name, upload] : uploads_) uploaded += BytesOf(upload.dataset);
-  }
+  MakeRoom(bytes - budget_.Free());
   if (reservation.Resize(bytes)) return absl::OkStatus();
+  int64_t uploaded = 0;
+  std::lock_guard lock(mutex_);
+  for (const auto& [full_name, upload] : uploads_) uploaded += BytesOf(upload.dataset);
   const std::string sizes = absl::StrFormat(
       "the dataset needs %d bytes, and max_dataset_bytes is %d, of which uploads hold %d", bytes,
       budget_.limit(), uploaded);
@@ -136,6 +137,7 @@ absl::Status Store::Publish(const UploadName& full_name, Dataset dataset, double
   }
   std::lock_guard lock(mutex_);
   GPUREDUCE_RETURN_IF_ERROR(RoomForName(full_name));
+  upload.dataset.version = ++published_;
   std::swap(uploads_[full_name], upload);
   return absl::OkStatus();
 }
@@ -167,10 +169,11 @@ void Store::Expire() {
 }
 
 std::vector<std::string> Store::IdleFiles() {
-  std::map<uint64_t, std::string> by_use;
+  std::multimap<Clock::time_point, std::string> by_use;
   for (const auto& [name, file] : files_) {
     // Only this cache can give out a first further copy, so a count of 1 stays 1.
-    if (file->dataset && file->dataset->memory.use_count() == 1) by_use[file->last_use] = name;
+    if (file->dataset && file->dataset->memory.use_count() == 1)
+      by_use.emplace(file->last_use, name);
   }
   std::vector<std::string> names;
   names.reserve(by_use.size());
@@ -183,20 +186,103 @@ void Store::Forget(const std::string& name, Dropped& dropped) {
   if (entry && entry.mapped()->dataset) dropped.push_back(*std::move(entry.mapped()->dataset));
 }
 
-absl::StatusOr<ArrayFile> Store::OpenFile(const std::string& name) {
+absl::Status Store::NoSuchFile(const std::string& name) const {
+  if (chunks_.catalog().IsInBucket(name))
+    return NoSuchUpload(name, ", and no file of that name in the bucket");
   if (data_dir_.empty()) return NoSuchUpload(name, ", and the server has no --data-dir");
-  absl::StatusOr<ArrayFile> file =
-      name.size() <= kMaxPathLength ? ArrayFile::Open(data_dir_, name) : absl::NotFoundError("");
-  if (!absl::IsNotFound(file.status())) return file;
-  Dropped dropped;
-  std::lock_guard lock(mutex_);
-  Forget(name, dropped);
   return NoSuchUpload(name, ", and no file of that name inside the data directory");
 }
 
+absl::StatusOr<std::optional<ArrayFile>> Store::OpenFile(const std::string& name) {
+  if (data_dir_.empty() || name.size() > kMaxPathLength || chunks_.catalog().IsInBucket(name))
+    return std::nullopt;
+  absl::StatusOr<ArrayFile> file = ArrayFile::Open(data_dir_, name);
+  if (file.ok() ? !file->HasVariables() : !absl::IsNotFound(file.status())) return file;
+  Dropped dropped;
+  std::lock_guard lock(mutex_);
+  Forget(name, dropped);
+  return std::nullopt;
+}
+
+absl::StatusOr<Dataset> Store::OpenVariable(const std::string& name) {
+  if (name.size() > kMaxPathLength) return NoSuchFile(name);
+  GPUREDUCE_ASSIGN_OR_RETURN(std::shared_ptr<const NamedVariable> named, chunks_.Open(name));
+  if (!named) return NoSuchFile(name);
+  const stores::Variable& variable = named->variable;
+  return Dataset{.dtype = variable.facts().dtype,
+                 .placement = Placement::Dense(variable.facts().ShapeForUsers()),
+                 .variable = named,
+                 .mark = variable.mark(),
+                 .version = named->fingerprint};
+}
+
+absl::StatusOr<stores::GroupContents> Store::OpenGroup(const std::string& name) const {
+  if (name.size() > kMaxPathLength) return NoSuchFile(name);
+  GPUREDUCE_ASSIGN_OR_RETURN(std::optional<stores::GroupContents> contents,
+                             chunks_.catalog().OpenGroup(name));
+  if (!contents) return NoSuchFile(name);
+  return *std::move(contents);
+}
+
+void Store::LoadSlice(Dataset whole, Wanted wanted, core::Budget& budget, const Loaded& done) {
+  if (!whole.variable) return done(SliceInMemory(std::move(whole), wanted, budget));
+  if (whole.variable->variable.facts().text) {
+    return done(absl::InvalidArgumentError(
+        absl::StrCat(Quoted(whole.variable->name), " holds text, and not numbers")));
+  }
+  const bool reshaped = !wanted.reshape.empty();
+  // A shape or a slice that cannot be is refused before any load.
+  const absl::StatusOr<Placement> seen = Reshape(whole.placement, wanted.reshape);
+  absl::StatusOr<Pick> pick = seen.ok() ? PickOf(seen->shape, wanted.slice) : seen.status();
+  if (pick.ok() && reshaped) pick = PickOf(whole.placement.shape, {});
+  if (!pick.ok()) return done(pick.status());
+  const ChunkCache::Request request{whole.variable, *std::move(pick), wanted.marking,
+                                    /*c_order=*/reshaped};
+  if (!reshaped) return chunks_.Load(request, done);
+  chunks_.Load(
+      request, [this, wanted = std::move(wanted), &budget, done](absl::StatusOr<Dataset> all) {
+        if (!all.ok() || all->memory)
+          return done(all.ok() ? SliceInMemory(*std::move(all), wanted, budget) : all);
+        done(absl::ResourceExhaustedError(absl::StrCat(
+            "reshape needs the whole variable in memory, and ", all->not_loaded.message())));
+      });
+}
+
+absl::StatusOr<Dataset> Store::SliceInMemory(Dataset whole, const Wanted& wanted,
+                                             core::Budget& budget) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const Placement seen, Reshape(whole.placement, wanted.reshape));
+  GPUREDUCE_ASSIGN_OR_RETURN(const Pick pick, PickOf(seen.shape, wanted.slice));
+  if (!pick.selection.has_list() || pick.selection.count() == 0) {
+    whole.placement = Place(seen, pick);
+    return whole;
+  }
+  const int size = SizeOf(whole.dtype);
+  const Extents shape = pick.selection.shape();
+  const int64_t count = pick.selection.count();
+  Dataset picked = whole;
+  picked.placement = Placement::Dense(pick.shape());
+  GPUREDUCE_ASSIGN_OR_RETURN(picked.memory, Allocate(count * size, budget));
+  stores::Scratch scratch;
+  for (int64_t at = 0; at < count && !stopping_;) {
+    const Region region =
+        RegionAt(shape, at, std::min(count, at + SliceReader::kPieceBytes / size));
+    const std::span<std::byte> piece = scratch.data.Resize(region.Values() * size);
+    GPUREDUCE_RETURN_IF_ERROR(memory_.Gather(
+        {whole.memory.get() + seen.offset * size, {seen.strides.begin(), seen.strides.end()}, size},
+        pick.selection.Part(region.origin, region.shape),
+        {piece.data(), ContiguousStrides(region.shape), size}, scratch.spare));
+    GPUREDUCE_RETURN_IF_ERROR(Write(piece, picked.memory.get() + at * size));
+    at += region.Values();
+  }
+  if (stopping_) return absl::UnavailableError("the server is shutting down");
+  return picked;
+}
+
 void Store::LoadFile(const std::string& name, const Loaded& done) {
-  absl::StatusOr<ArrayFile> file = OpenFile(name);
-  if (!file.ok()) return done(file.status());
+  absl::StatusOr<std::optional<ArrayFile>> opened = OpenFile(name);
+  if (!opened.ok()) return done(opened.status());
+  std::optional<ArrayFile>& file = *opened;
+  if (!file) return done(OpenVariable(name));
 
   Dropped dropped;
   std::unique_lock lock(mutex_);
@@ -210,7 +296,7 @@ void Store::LoadFile(const std::string& name, const Loaded& done) {
   if (const auto known = files_.find(name);
       known != files_.end() && known->second->version == file->version()) {
     CachedFile& cached = *known->second;
-    cached.last_use = ++uses_;
+    cached.last_use = Clock::now();
     if (!cached.dataset) return cached.waiters.push_back(done);
     Dataset dataset = *cached.dataset;
     lock.unlock();
@@ -218,7 +304,7 @@ void Store::LoadFile(const std::string& name, const Loaded& done) {
   }
   Forget(name, dropped);
   const auto entry = files_[name] =
-      std::make_shared<CachedFile>(CachedFile{file->version(), std::nullopt, {done}, ++uses_});
+      std::make_shared<CachedFile>(CachedFile{file->version(), std::nullopt, {done}});
   lock.unlock();
   dropped.clear();
   Load(*std::move(file), std::bind_front(&Store::Cache, this, name, entry));
@@ -308,14 +394,25 @@ absl::StatusOr<Description> Store::Describe(const UploadName& full_name) {
     std::lock_guard lock(mutex_);
     if (const Upload* upload = Find(full_name)) return upload->Describe(name);
   }
-  GPUREDUCE_ASSIGN_OR_RETURN(ArrayFile file, OpenFile(name));
-  GPUREDUCE_RETURN_IF_ERROR(file.ReadHeader());
-  return Description{name, file.array().dtype, file.array().shape, /*file=*/true};
+  GPUREDUCE_ASSIGN_OR_RETURN(std::optional<ArrayFile> file, OpenFile(name));
+  if (!file) {
+    GPUREDUCE_ASSIGN_OR_RETURN(const Dataset dataset, OpenVariable(name));
+    return Description{name, dataset.dtype,   dataset.placement.shape, /*file=*/true,
+                       0,    dataset.variable};
+  }
+  GPUREDUCE_RETURN_IF_ERROR(file->ReadHeader());
+  return Description{name, file->array().dtype, file->array().shape, /*file=*/true};
 }
 
 std::vector<Description> Store::List(const std::string& caller) {
   std::vector<Description> list;
+  const std::vector<std::shared_ptr<const NamedVariable>> variables = chunks_.Variables();
   std::lock_guard lock(mutex_);
+  for (const auto& named : variables) {
+    if (files_.contains(named->name) || Find({caller, named->name}) != nullptr) continue;
+    const stores::Facts& facts = named->variable.facts();
+    list.push_back({named->name, facts.dtype, facts.ShapeForUsers(), /*file=*/true});
+  }
   for (const auto& [full_name, upload] : uploads_) {
     if (full_name.first == caller && !upload.expired())
       list.push_back(upload.Describe(full_name.second));

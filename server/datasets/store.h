@@ -1,4 +1,4 @@
-// The datasets of one replica: uploads and a cache of files, which share a budget.
+// The datasets of one replica: uploads, and caches of files and of chunks, which share a budget.
 
 #ifndef SERVER_DATASETS_STORE_H_
 #define SERVER_DATASETS_STORE_H_
@@ -23,21 +23,10 @@
 #include "kernels/plan/executor.h"
 #include "server/batching/batcher.h"
 #include "server/batching/workers.h"
-#include "server/datasets/array_file.h"
-#include "server/datasets/slicing.h"
+#include "server/datasets/chunk_cache.h"
+#include "server/datasets/dataset.h"
 
 namespace gpureduce::server {
-
-// An array that queries can read. Whoever holds a copy keeps its memory alive and counted.
-struct Dataset {
-  DType dtype = DType::kFloat64;
-  Placement placement;
-  // In the engine's memory.
-  std::shared_ptr<std::byte> memory;
-  // Instead of that: a file to read at each query, and why it could not be loaded.
-  std::shared_ptr<const ArrayFile> file;
-  absl::Status not_loaded;
-};
 
 struct Description {
   std::string name;
@@ -46,6 +35,22 @@ struct Description {
   bool file = false;
   // What is left of it; 0 for no end.
   double ttl_seconds = 0;
+  // Set if it is one.
+  std::shared_ptr<const NamedVariable> variable;
+};
+
+struct ChunkOptions {
+  // From --s3: what lies under each NAME.
+  std::map<std::string, stores::Tree> buckets;
+  // For decoding, and for looking at chunks.
+  int threads = 2;
+};
+
+// What a query wants of a dataset. See DatasetSlice.
+struct Wanted {
+  std::vector<int64_t> reshape;
+  std::vector<Index> slice;
+  stores::Marking marking = stores::Marking::kOwn;
 };
 
 // The name of an upload's caller, and its own.
@@ -65,8 +70,6 @@ absl::Status NoSuchUpload(const std::string& name, std::string_view more);
 // Thread-safe. It outlives all memory that it has given out.
 class Store {
  public:
-  using Loaded = std::function<void(absl::StatusOr<Dataset>)>;
-
   // These keep a listing within one message.
   static constexpr size_t kMaxUploads = 4096;
   static constexpr size_t kMaxFiles = 1024;
@@ -75,14 +78,19 @@ class Store {
   // An empty `data_dir` means no files. `on_fault` is told if the device is lost. `loaders`
   // read the files that take more than a moment.
   Store(Executor& executor, Workers& loaders, core::Budget& budget, std::string data_dir,
-        std::function<void(const absl::Status&)> on_fault);
+        std::function<void(const absl::Status&)> on_fault, ChunkOptions chunk_options = {});
+
+  const EngineMemory& memory() const { return memory_; }
+  const ChunkCache& chunks() const { return chunks_; }
 
   // Memory that counts against `budget` until it is released. That is the store's own, or the part
-  // of it that `caller` has. To make room, it drops the files that no query is using, the least
-  // recently used first. It may block.
+  // of it that `caller` has. To make room, it drops the files and blocks that no query is using,
+  // the least recently used first. It may block.
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int64_t bytes, core::Budget& budget,
                                                       std::string_view caller = {});
-  absl::Status Write(std::span<const std::byte> from, std::byte* to);
+  absl::Status Write(std::span<const std::byte> from, std::byte* to) {
+    return memory_.Write(from, to);
+  }
 
   // Whether Publish would succeed now.
   absl::Status CheckRoomForName(const UploadName& full_name);
@@ -94,10 +102,19 @@ class Store {
   void Expire();
 
   // Gives `done` the file as it is now. It blocks for a look at the file, and to load a small
-  // one; otherwise one of the loaders calls `done` later.
+  // one; otherwise one of the loaders calls `done` later. Only .npy and safetensors files of the
+  // data directory are loaded. Any other gives a Dataset::variable.
   void LoadFile(const std::string& name, const Loaded& done);
+  // Any file, as a Dataset::variable. It blocks.
+  absl::StatusOr<Dataset> OpenVariable(const std::string& name);
+  // Gives `done` a slice of a variable, or of a dataset in memory. It blocks as LoadFile does.
+  // Positions that are picked from a dataset in memory are a copy, which counts against `budget`.
+  void LoadSlice(Dataset whole, Wanted wanted, core::Budget& budget, const Loaded& done);
   // Makes the loads in progress fail soon.
-  void StopLoading() { stopping_ = true; }
+  void StopLoading();
+
+  // The variables of PATH or PATH:GROUP. It blocks.
+  absl::StatusOr<stores::GroupContents> OpenGroup(const std::string& name) const;
 
   // An upload, or else a file, for which it blocks.
   absl::StatusOr<Description> Describe(const UploadName& full_name);
@@ -120,7 +137,7 @@ class Store {
     // Unset while it loads.
     std::optional<Dataset> dataset;
     std::vector<Loaded> waiters;
-    uint64_t last_use = 0;
+    Clock::time_point last_use = Clock::now();
   };
   struct Loading;
   // What has been dropped under the lock, to be freed outside it.
@@ -133,19 +150,22 @@ class Store {
   void Forget(const std::string& name, Dropped& dropped) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Reserve(core::Reservation& reservation, int64_t bytes, std::string_view caller);
   absl::Status NoRoomForCaller(const core::Budget& part, int64_t bytes, std::string_view caller);
-  absl::StatusOr<ArrayFile> OpenFile(const std::string& name);
+  // Nothing unless it may be a .npy or safetensors file of the data directory.
+  absl::StatusOr<std::optional<ArrayFile>> OpenFile(const std::string& name);
+  absl::Status NoSuchFile(const std::string& name) const;
+  // Frees `bytes`, or if the idle files and blocks do not have as many, nothing.
+  void MakeRoom(int64_t bytes);
+  absl::StatusOr<Dataset> SliceInMemory(Dataset whole, const Wanted& wanted, core::Budget& budget);
   void Load(ArrayFile file, Loaded done);
   void Continue(std::unique_ptr<Loading> loading);
   // Returns whether the file is all loaded, or else is to be read at each query.
   absl::StatusOr<bool> LoadPiece(Loading& loading);
   void Cache(const std::string& name, const std::shared_ptr<CachedFile>& entry,
              absl::StatusOr<Dataset> dataset);
-  absl::Status NoteFault(absl::Status status) const;
 
-  Executor& executor_;
+  const EngineMemory memory_;
   Workers& loaders_;
   const std::string data_dir_;
-  const std::function<void(const absl::Status&)> on_fault_;
   core::Budget& budget_;
   std::atomic<bool> stopping_ = false;
 
@@ -154,7 +174,9 @@ class Store {
   std::mutex mutex_;
   std::map<UploadName, Upload> uploads_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, std::shared_ptr<CachedFile>> files_ ABSL_GUARDED_BY(mutex_);
-  uint64_t uses_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t published_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Last, since its threads use all the rest.
+  ChunkCache chunks_;
 };
 
 }  // namespace gpureduce::server

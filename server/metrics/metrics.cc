@@ -24,9 +24,9 @@ using Buckets = Histogram::BucketBoundaries;
 
 // In the order of their enums.
 constexpr std::array kMethods = {
-    "Reduce",           "ReduceStream", "Merge", "Put", "Get",  "List",
-    "Delete",           "ListJobs",     "Open",  "Add", "Read", "ListIds",
-    "ListAccumulators", "Drop"};
+    "Reduce",    "ReduceStream",     "Merge", "Put",      "Get",  "List", "Delete",
+    "ListFiles", "GetGroup",         "Fetch", "ListJobs", "Open", "Add",  "Read",
+    "ListIds",   "ListAccumulators", "Drop"};
 constexpr std::array kStages = {"receive", "queue", "reduce", "respond"};
 constexpr std::array kRejections = {"streams",         "queue_bytes",  "state_bytes",
                                     "too_large",       "no_progress",  "draining",
@@ -82,6 +82,9 @@ struct Metrics::Series final : prometheus::Collectable {
     state_bytes.Set(now.state_bytes);
     RaiseTo(kernel_launches, now.kernel_launches);
     RaiseTo(exact_passes, now.exact_passes);
+    chunk_cache_bytes.Set(now.chunk_cache_bytes);
+    RaiseTo(chunk_hits, now.chunk_hits);
+    RaiseTo(chunk_misses, now.chunk_misses);
     for (const CallerSample& caller : now.callers) Record(caller);
     return registry.Collect();
   }
@@ -121,6 +124,12 @@ struct Metrics::Series final : prometheus::Collectable {
   Gauge& queue_bytes = Declare<Gauge>("queue_bytes", "Staging memory that holds input.").Add({});
   Gauge& shared_bytes = Declare<Gauge>("shared_bytes", "Memory shared with clients.").Add({});
   Gauge& dataset_bytes = Declare<Gauge>("dataset_bytes", "Memory that datasets hold.").Add({});
+  Gauge& chunk_cache_bytes =
+      Declare<Gauge>("chunk_cache_bytes", "Memory that decoded chunks hold.").Add({});
+  prometheus::Family<Counter>& chunk_reads = Declare<Counter>(
+      "chunk_reads_total", "Chunks that queries found in the cache, or had to decode.");
+  Counter& chunk_hits = chunk_reads.Add({{"result", "hit"}});
+  Counter& chunk_misses = chunk_reads.Add({{"result", "miss"}});
   Gauge& active_streams =
       Declare<Gauge>("active_streams", "Open ReduceStream, Merge and Put calls.").Add({});
   Gauge& state_bytes =

@@ -23,6 +23,9 @@ enum class Method {
   kGet,
   kList,
   kDelete,
+  kListFiles,
+  kGetGroup,
+  kFetch,
   kListJobs,
   kOpen,
   kAdd,
@@ -80,6 +83,9 @@ class Metrics {
     uint64_t exact_passes = 0;
     int64_t state_bytes = 0;
     int64_t shared_bytes = 0;
+    int64_t chunk_cache_bytes = 0;
+    uint64_t chunk_hits = 0;
+    uint64_t chunk_misses = 0;
     std::vector<CallerSample> callers;
   };
 

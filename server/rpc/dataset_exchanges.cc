@@ -1,4 +1,4 @@
-// DatasetService: Put, which streams into the store, and the calls of one message each way.
+// DatasetService: Put, which streams into the store.
 
 #include <algorithm>
 #include <future>
@@ -8,7 +8,7 @@
 
 #include "gpureduce/v1/dataset.pb.h"
 #include "kernels/api/status.h"
-#include "server/datasets/signature.h"
+#include "server/rpc/dataset_catalog.h"
 #include "server/rpc/dataset_inputs.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/exchange.h"
@@ -21,17 +21,6 @@ namespace {
 constexpr size_t kMaxCopyBytes = 2 << 20;
 // Allocating up to this much takes less time than one such copy.
 constexpr int64_t kQuickBytes = 1 << 20;
-
-void Encode(const Runtime& runtime, const Description& description, v1::Dataset& dataset) {
-  dataset.set_name(description.name);
-  dataset.set_dtype(static_cast<v1::DType>(static_cast<int>(description.dtype) + 1));
-  dataset.mutable_shape()->Add(description.shape.begin(), description.shape.end());
-  dataset.set_file(description.file);
-  dataset.set_ttl_seconds(description.ttl_seconds);
-  dataset.set_address(runtime.dataset_options.advertise_address);
-  dataset.set_instance_id(runtime.instance_id);
-  dataset.set_signature(Signature(description.file, description.dtype, description.shape));
-}
 
 class PutExchange final : public SingleExchange {
  public:
@@ -136,7 +125,7 @@ class PutExchange final : public SingleExchange {
     if (!writer_) return absl::InvalidArgumentError("header: the call ended without one");
     GPUREDUCE_ASSIGN_OR_RETURN(const bool complete, writer_->Finish());
     v1::PutResponse response;
-    Encode(call_.runtime, description_, *response.mutable_dataset());
+    EncodeDataset(call_.runtime, description_, *response.mutable_dataset());
     response.set_complete(complete);
     return response.SerializeAsString();
   }
@@ -156,74 +145,10 @@ class PutExchange final : public SingleExchange {
   std::shared_ptr<Lease> lease_;
 };
 
-template <typename Message>
-absl::StatusOr<std::string> ParseName(const Runtime& runtime, const absl::Cord& bytes) {
-  Message request;
-  GPUREDUCE_RETURN_IF_ERROR(Parse(bytes, request));
-  GPUREDUCE_RETURN_IF_ERROR(CheckInstance(runtime, request.instance_id()));
-  return request.name();
-}
-
-absl::StatusOr<std::string> Get(Runtime& runtime, const std::string& caller,
-                                const absl::Cord& bytes) {
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::string name, ParseName<v1::GetRequest>(runtime, bytes));
-  GPUREDUCE_ASSIGN_OR_RETURN(const Description description, runtime.store.Describe({caller, name}));
-  v1::Dataset dataset;
-  Encode(runtime, description, dataset);
-  return dataset.SerializeAsString();
-}
-
-absl::StatusOr<std::string> List(Runtime& runtime, const std::string& caller,
-                                 const absl::Cord& bytes) {
-  v1::ListRequest request;
-  GPUREDUCE_RETURN_IF_ERROR(Parse(bytes, request));
-  v1::ListResponse response;
-  for (const Description& description : runtime.store.List(caller)) {
-    const bool newer = description.dtype > DType::kUint64;
-    Encode(runtime, description, newer ? *response.add_of_newer_types() : *response.add_datasets());
-  }
-  return response.SerializeAsString();
-}
-
-absl::StatusOr<std::string> Delete(Runtime& runtime, const std::string& caller,
-                                   const absl::Cord& bytes) {
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::string name, ParseName<v1::DeleteRequest>(runtime, bytes));
-  GPUREDUCE_RETURN_IF_ERROR(runtime.store.Delete({caller, name}));
-  return v1::DeleteResponse().SerializeAsString();
-}
-
-// Get, List and Delete, which run on a worker because they may read a file or free much memory.
-class CatalogExchange final : public SingleExchange {
- public:
-  using SingleExchange::SingleExchange;
-
-  void Receive(absl::Cord message) override {
-    Runtime& runtime = call_.runtime;
-    const Method method = call_.reporter.method;
-    const auto answer = method == Method::kGet ? Get : method == Method::kList ? List : Delete;
-    reply_ =
-        call_.RunOn(method == Method::kGet ? runtime.lookup_workers : runtime.slow_workers,
-                    [answer, &runtime, caller = call_.caller.name, message = std::move(message)] {
-                      return answer(runtime, caller, message);
-                    });
-  }
-
-  void EndInput() override {}
-
-  Next Advance(bool /*can_reply*/) override { return IsReady(reply_) ? End(reply_.get()) : Next{}; }
-
- private:
-  std::future<absl::StatusOr<std::string>> reply_;
-};
-
 }  // namespace
 
 std::unique_ptr<Exchange> NewPutExchange(CallContext call) {
   return std::make_unique<PutExchange>(std::move(call));
-}
-
-std::unique_ptr<Exchange> NewCatalogExchange(CallContext call) {
-  return std::make_unique<CatalogExchange>(std::move(call));
 }
 
 }  // namespace gpureduce::server

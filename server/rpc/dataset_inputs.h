@@ -3,11 +3,13 @@
 #ifndef SERVER_RPC_DATASET_INPUTS_H_
 #define SERVER_RPC_DATASET_INPUTS_H_
 
+#include <array>
 #include <future>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "server/datasets/store.h"
@@ -30,12 +32,29 @@ class DatasetFinder {
   // one message, which were all sent before the look.
   void ForgetFiles() { files_.clear(); }
 
- private:
-  // The dataset, with the slice's placement.
+  // The dataset, with the slice's placement. Returns nothing while a file is being looked up or
+  // loaded, as Bind returns false. With `as_variable`, no more of a file is loaded than the slice
+  // needs.
   absl::StatusOr<std::optional<Dataset>> Find(const CallContext& call, std::string_view field,
-                                              const DatasetReference& reference);
+                                              DatasetReference& reference,
+                                              stores::Marking marking = stores::Marking::kOwn,
+                                              bool as_variable = false);
+  // The same before any slice is taken.
+  absl::StatusOr<std::optional<Dataset>> FindWhole(const CallContext& call, std::string_view field,
+                                                   const DatasetReference& reference,
+                                                   bool as_variable);
 
-  std::map<std::string, std::shared_future<absl::StatusOr<Dataset>>> files_;
+ private:
+  using Operands = std::array<std::optional<Dataset>, kNumOperands>;
+
+  // Sees to it that an operand's gaps leave their values out. These return false as Bind does.
+  absl::StatusOr<bool> FindOperand(const CallContext& call, Request& request, int which,
+                                   Operands& operands);
+  absl::StatusOr<bool> BindValues(const CallContext& call, Request& request,
+                                  const Operands& operands);
+
+  // By name, and whether as a variable.
+  std::map<std::pair<std::string, bool>, std::shared_future<absl::StatusOr<Dataset>>> files_;
 };
 
 }  // namespace gpureduce::server

@@ -85,35 +85,6 @@ absl::StatusOr<std::vector<Number>> DecodeNumbers(std::string_view field, const 
   return numbers;
 }
 
-absl::StatusOr<DatasetReference> DecodeReference(std::string_view field,
-                                                 const v1::DatasetSlice& message) {
-  if (message.slice_size() > kMaxRank + 1) {
-    return Invalid("%s.slice has %d indices, but a dataset has at most %d axes", field,
-                   message.slice_size(), kMaxRank);
-  }
-  DatasetReference reference{.name = message.name(),
-                             .instance_id = message.instance_id(),
-                             .signature = message.signature(),
-                             .reshape = ToVector(message.reshape())};
-  for (const v1::Index& index : message.slice()) {
-    if (index.has_position()) {
-      reference.slice.emplace_back(index.position());
-    } else if (index.has_ellipsis()) {
-      reference.slice.emplace_back(Ellipsis{});
-    } else if (index.has_range()) {
-      Range range;
-      if (index.range().has_start()) range.start = index.range().start();
-      if (index.range().has_stop()) range.stop = index.range().stop();
-      if (index.range().has_step()) range.step = index.range().step();
-      reference.slice.emplace_back(range);
-    } else {
-      return Invalid("%s.slice[%d] has none of position, range and ellipsis", field,
-                     reference.slice.size());
-    }
-  }
-  return reference;
-}
-
 absl::Status DecodeValues(const v1::ReduceRequest& message, Request& request) {
   if (message.has_dataset()) {
     if (message.has_array()) return Invalid("array and dataset are both set");
@@ -203,6 +174,37 @@ std::optional<uint64_t> ReadVarint(ByteReader& bytes) {
 }
 
 }  // namespace
+
+absl::StatusOr<DatasetReference> DecodeReference(std::string_view field,
+                                                 const v1::DatasetSlice& message) {
+  if (message.slice_size() > kMaxRank + 1) {
+    return Invalid("%s.slice has %d indices, but a dataset has at most %d axes", field,
+                   message.slice_size(), kMaxRank);
+  }
+  DatasetReference reference{.name = message.name(),
+                             .instance_id = message.instance_id(),
+                             .signature = message.signature(),
+                             .reshape = ToVector(message.reshape())};
+  for (const v1::Index& index : message.slice()) {
+    if (index.has_position()) {
+      reference.slice.emplace_back(index.position());
+    } else if (index.has_ellipsis()) {
+      reference.slice.emplace_back(Ellipsis{});
+    } else if (index.has_positions()) {
+      reference.slice.emplace_back(ToVector(index.positions().positions()));
+    } else if (index.has_range()) {
+      Range range;
+      if (index.range().has_start()) range.start = index.range().start();
+      if (index.range().has_stop()) range.stop = index.range().stop();
+      if (index.range().has_step()) range.step = index.range().step();
+      reference.slice.emplace_back(range);
+    } else {
+      return Invalid("%s.slice[%d] has none of position, range, ellipsis and positions", field,
+                     reference.slice.size());
+    }
+  }
+  return reference;
+}
 
 std::optional<ByteReader> ReadField(ByteReader& bytes, uint64_t number) {
   constexpr uint64_t kLengthDelimited = 2;

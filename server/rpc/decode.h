@@ -87,6 +87,9 @@ constexpr std::optional<int> OperandOf(v1::Frame::KindCase kind) {
   return kind >= v1::Frame::kGroups ? std::optional(kind - v1::Frame::kGroups) : std::nullopt;
 }
 
+absl::StatusOr<DatasetReference> DecodeReference(std::string_view field,
+                                                 const v1::DatasetSlice& message);
+
 }  // namespace gpureduce::server
 
 #endif  // SERVER_RPC_DECODE_H_

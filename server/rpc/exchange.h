@@ -123,7 +123,7 @@ std::unique_ptr<Exchange> NewStreamExchange(CallContext call);
 std::unique_ptr<Exchange> NewMergeExchange(CallContext call);
 // Put receives any number of messages, and ends as Reduce does.
 std::unique_ptr<Exchange> NewPutExchange(CallContext call);
-// Get, List or Delete, by the reporter's method. They go as Reduce does.
+// The other methods of DatasetService, by the reporter's method. They go as Reduce does.
 std::unique_ptr<Exchange> NewCatalogExchange(CallContext call);
 // So does ListJobs.
 std::unique_ptr<Exchange> NewJobsExchange(CallContext call, Calls& calls);

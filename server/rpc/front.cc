@@ -81,6 +81,9 @@ class UnaryService final : public CallStarter<grpc::CallbackGenericService> {
         {"/gpureduce.v1.AccumulatorService/Drop", Method::kDrop},
         {"/gpureduce.v1.DatasetService/Get", Method::kGet},
         {"/gpureduce.v1.DatasetService/List", Method::kList},
+        {"/gpureduce.v1.DatasetService/ListFiles", Method::kListFiles},
+        {"/gpureduce.v1.DatasetService/GetGroup", Method::kGetGroup},
+        {"/gpureduce.v1.DatasetService/Fetch", Method::kFetch},
         {"/gpureduce.v1.DatasetService/Delete", Method::kDelete}};
     for (const auto& [path, method] : kMethods) {
       if (context->method() == path) return StartUnaryCall(runtime_, calls_, *context, method);

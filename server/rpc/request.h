@@ -5,6 +5,8 @@
 
 #include <array>
 #include <cstdint>
+#include <future>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +33,8 @@ struct DatasetReference {
   std::string instance_id;
   std::string signature;
   std::vector<int64_t> reshape;
+  // For DatasetFinder: the loads of this slice that it has asked for.
+  std::map<stores::Marking, std::shared_future<absl::StatusOr<Dataset>>> loads;
 };
 
 // A few bytes that stand for up to 128 MiB of edges, so they stay so until the job opens.

@@ -28,6 +28,12 @@ std::chrono::microseconds Linger() {
   return std::chrono::microseconds(cpu::UsableCores() > 4 ? 2000 : 0);
 }
 
+// A thread that reads from a bucket spends much of its time waiting.
+ChunkOptions ChunkOptionsOf(const DatasetOptions& options) {
+  const int cores = cpu::UsableCores();
+  return {options.buckets, options.buckets.empty() ? cores : std::max(2 * cores, 16)};
+}
+
 Metrics::Sample SampleOf(const Runtime& runtime) {
   Metrics::Sample sample{.queue_bytes = static_cast<int64_t>(runtime.pool.used()),
                          .active_streams = runtime.streams.used(),
@@ -35,7 +41,10 @@ Metrics::Sample SampleOf(const Runtime& runtime) {
                          .dataset_bytes = runtime.dataset_bytes.used(),
                          .exact_passes = *runtime.engine.limits().exact_passes,
                          .state_bytes = StateBytes(runtime.engine.limits(), runtime.gathered_bytes),
-                         .shared_bytes = runtime.shared_buffers.used_bytes()};
+                         .shared_bytes = runtime.shared_buffers.used_bytes(),
+                         .chunk_cache_bytes = runtime.store.chunks().bytes(),
+                         .chunk_hits = runtime.store.chunks().reads().hits,
+                         .chunk_misses = runtime.store.chunks().reads().misses};
   for (const Caller* caller : runtime.callers.All()) {
     sample.callers.push_back(
         {.name = caller->name,
@@ -78,7 +87,7 @@ Runtime::Runtime(core::Engine& engine, const EngineOptions& engine_options, cons
       shared_buffers(limits.max_shared_bytes),
       pool(staging),
       store(engine.executor(), disk_workers, dataset_bytes, this->dataset_options.data_dir,
-            this->on_fault),
+            this->on_fault, ChunkOptionsOf(this->dataset_options)),
       uploads(store),
       metrics({BackendName(engine.executor()), engine.executor().info().device,
                limits.max_queue_bytes, limits.max_streams, limits.max_dataset_bytes,

@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 from postgres import Postgres
+from served import serving
 
 import gpureduce
 
@@ -32,3 +35,17 @@ def gpu(request):
 def postgres():
     with Postgres() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def _served_folder(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("served")) as client:
+        yield client
+
+
+@pytest.fixture
+def served(_served_folder):
+    """A client of a server whose data directory, `served.folder`, is empty."""
+    yield _served_folder
+    for path in _served_folder.folder.iterdir():
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()

@@ -37,6 +37,8 @@ def dataset(name, index=(), **fields):
     def encode(item):
         if isinstance(item, slice):
             return {"range": {"start": item.start, "stop": item.stop, "step": item.step}}
+        if isinstance(item, list):
+            return {"positions": {"positions": item}}
         return {"ellipsis": {}} if item is ... else {"position": item}
 
     return pb.DatasetSlice(name=name, slice=map(encode, np.index_exp[index]), **fields)
@@ -168,6 +170,36 @@ class Client:
     def delete(self, name, metadata=None, **fields):
         call = self._method("unary_unary", "Delete", ds.DeleteResponse, DATASETS)
         call(ds.DeleteRequest(name=name, **fields), timeout=TIMEOUT, metadata=metadata)
+
+    def group(self, name):
+        call = self._method("unary_unary", "GetGroup", ds.Group, DATASETS)
+        return call(ds.GetGroupRequest(name=name), timeout=TIMEOUT)
+
+    def file_pages(self, prefix=""):
+        """Yields the names of each page of ListFiles."""
+        call = self._method("unary_unary", "ListFiles", ds.ListFilesResponse, DATASETS)
+        token = None
+        while token != "":
+            page = call(ds.ListFilesRequest(prefix=prefix, page_token=token), timeout=TIMEOUT)
+            token = page.next_page_token
+            yield [listed.name for listed in page.datasets]
+
+    def fetch_piece(self, sliced, first=0):
+        call = self._method("unary_unary", "Fetch", ds.FetchResponse, DATASETS)
+        return call(ds.FetchRequest(dataset=sliced, first=first), timeout=TIMEOUT)
+
+    def fetch(self, name, index=(), **fields):
+        """The values or the texts of name[index]."""
+        sliced = dataset(name, index, **fields)
+        pieces = [self.fetch_piece(sliced)]
+        shape = pieces[0].array.shape
+        if not pieces[0].array.dtype:
+            return np.array(pieces[0].texts).reshape(shape)
+        size = np.dtype(pb.DType.Name(pieces[0].array.dtype)[6:].lower()).itemsize
+        while (first := sum(len(piece.array.data) for piece in pieces) // size) < np.prod(shape):
+            pieces.append(self.fetch_piece(sliced, first))
+        assert len({piece.version for piece in pieces}) == 1
+        return _join([piece.array for piece in pieces])
 
     def stats(self, values, statistics=("sum",), metadata=None, **options):
         sent = request(values, statistics, **options)

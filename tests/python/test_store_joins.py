@@ -1,0 +1,134 @@
+"""Files that a "*" joins."""
+
+import cftime
+import netCDF4
+import numpy as np
+import pytest
+import xarray as xr
+from served import same_bits
+from wire import Code
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def save(path, values, time=None, time_attrs=None, lat=(1, 2), **attrs):
+    """Stores the values as they are, the same at each latitude."""
+    values = np.asarray(values)
+    data = xr.Dataset({"v": (("time", "lat"), values[:, None].repeat(len(lat), 1), attrs)})
+    data["area"] = ("lat", np.full(len(lat), values[0]))
+    data = data.assign_coords(lat=list(lat))
+    if time is not None:
+        data = data.assign_coords(time=("time", time, {"bounds": "edges", **(time_attrs or {})}))
+        data["edges"] = (("time", "side"), np.stack([time, time], 1))
+    encoding = {"v": {"_FillValue": None}} if "_FillValue" not in attrs else {}
+    data.to_zarr(path) if path.suffix == ".zarr" else data.to_netcdf(path, encoding=encoding)
+
+
+def column(served, name="*:v"):
+    return served.fetch(name, np.s_[:, 0])
+
+
+def test_each_file_is_unpacked_by_its_own_attributes(served):
+    for name, values, scale, offset in [
+        ("a", [4, 8, -999], 0.25, 270),
+        ("b", [4, -999, 10], 0.5, 280),
+    ]:
+        packing = {"scale_factor": scale, "add_offset": float(offset), "_FillValue": np.int16(-999)}
+        save(served.folder / f"{name}.nc", np.int16(values), **packing)
+    assert served.stats("*.nc:v", ["mean"])["mean"] == 277.5
+
+
+@pytest.mark.parametrize("suffix", [".nc", ".zarr"])
+def test_the_coordinate_gives_the_order_and_the_first_file(served, suffix):
+    save(served.folder / f"a{suffix}", [3, 4], time=[20, 30])
+    save(served.folder / f"b{suffix}", [1, 2], time=[0, 10])
+    assert column(served).tolist() == [1, 2, 3, 4]
+    shapes = {v.name: list(v.dataset.shape) for v in served.group("*").variables}
+    assert shapes == {"v": [4, 2], "time": [4], "edges": [4, 2], "lat": [2], "area": [2]}
+    assert served.fetch("*:area").tolist() == [1, 1]
+    # A new file joins at the next query.
+    save(served.folder / f"c{suffix}", [0], time=[-5])
+    assert column(served).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_falling_coordinate_keeps_falling(served):
+    save(served.folder / "a.nc", [3, 4], time=[1, 0])
+    save(served.folder / "b.nc", [1, 2], time=[3, 2])
+    assert column(served).tolist() == [1, 2, 3, 4]
+
+
+def test_without_a_coordinate_names_go_in_natural_order(served):
+    for number in (10, 9, 100):
+        save(served.folder / f"run{number}.nc", [number])
+    (served.folder / ".run1.nc").write_text("an editor's")
+    assert column(served, "*.nc:v").tolist() == [9, 10, 100]
+
+
+@pytest.mark.parametrize(
+    "calendar", ["standard", "proleptic_gregorian", "julian", "noleap", "all_leap", "360_day"]
+)
+@pytest.mark.parametrize("dtype", ["i4", "f8"])
+def test_times_are_converted_to_common_units(served, calendar, dtype):
+    files = {
+        "a": ("hours since 2001-03-01T06:00:00Z", [0, 12]),
+        "b": ("days since 1500-2-27", [182000, 182001]),
+        "c": ("minutes since 2000-02-28 23:30:00 +01:00", [30, 2910]),
+    }
+    dates = []
+    for name, (units, time) in files.items():
+        save(
+            served.folder / f"{name}.nc",
+            [1, 2],
+            np.array(time, dtype),
+            {"units": units, "calendar": calendar},
+        )
+        dates += list(cftime.num2date(time, units, calendar))
+    (units,) = (
+        attribute.text for attribute in served.get("*.nc:time").attrs if attribute.name == "units"
+    )
+    joined = served.fetch("*.nc:time")
+    assert list(cftime.num2date(joined, units, calendar)) == sorted(dates)
+    same_bits(served.fetch("*.nc:edges", np.s_[:, 1]), joined)
+
+
+def test_one_files_fill_value_is_anothers_data(served):
+    save(served.folder / "a.nc", np.int16([-1, -2]), _FillValue=np.int16(-1))
+    save(served.folder / "b.nc", np.int16([-1, -2]), _FillValue=np.int16(-2))
+    save(served.folder / "c.nc", np.int16([-1, -2]))
+    answer = served.stats("*.nc:v", ["count", "sum"])
+    assert (answer["count"], answer["sum"]) == (8, -12)
+
+
+def test_a_nan_is_a_gap_only_in_the_file_that_says_so(served):
+    save(served.folder / "a.nc", np.float32([1, np.nan]), _FillValue=np.float32(np.nan))
+    save(served.folder / "b.nc", np.float64([0.1, np.nan]))
+    assert served.stats("*.nc:v", ["count_nan"])["count_nan"] == 2
+    assert served.stats("*.nc:v", ["min"], skipna=True)["min"] == 0.1
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        ({"time": [1, 2]}, 'overlap in "time"'),
+        ({"time": [0, 1]}, 'overlap in "time"'),
+        ({"time": None}, "lacks values of the coordinate"),
+        ({"time": [2, np.nan]}, "lacks values of the coordinate"),
+        ({"lat": (2, 1)}, 'differ in the coordinate "lat"'),
+        ({"lat": (1, 2, 3)}, "[2, 3]"),
+        ({"time_attrs": {"units": "days since 2010-01-01", "calendar": "360_day"}}, "360_day"),
+    ],
+)
+def test_files_that_do_not_fit_together_are_refused(served, second, cause):
+    units = {"units": "days since 2000-01-01"}
+    save(served.folder / "a.nc", [1, 2], [0, 1], units)
+    save(served.folder / "b.nc", [3, 4], **{"time": [2, 3], "time_attrs": units, **second})
+    message = served.refusal("*.nc:v")
+    assert cause in message and "b.nc" in message
+
+
+def test_no_match_is_passed_over(served):
+    save(served.folder / "a.nc", [1])
+    netCDF4.Dataset(served.folder / "b.nc", "w").close()
+    assert '"b.nc" has no variable "v"' in served.refusal("*.nc:v", Code.NOT_FOUND)
+    (served.folder / "b.nc").write_text("a download that failed")
+    assert '"b.nc": it is none of' in served.refusal("*.nc:v")
