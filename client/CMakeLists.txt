@@ -18,8 +18,8 @@ gpureduce_library(readers
           cli/readers/line_notes.cc cli/readers/names.cc
           cli/readers/numbers.cc cli/readers/records.cc cli/readers/sample.cc
           cli/readers/table.cc
-          cli/readers/table_format.cc
-  DEPS gpureduce::formats)
+          cli/readers/table_format.cc cli/readers/variables.cc
+  DEPS gpureduce::stores)
 target_link_libraries(gpureduce_readers PRIVATE
   absl::str_format absl::time FastFloat::fast_float utf8proc::utf8proc)
 

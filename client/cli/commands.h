@@ -126,7 +126,9 @@ absl::Status RunInspect(const std::string& path, bool json);
 absl::Status RunDescribe(const SurveyFlags& flags);
 absl::Status RunDiff(const SurveyFlags& flags, bool& differ);
 absl::Status RunPut(const PutFlags& flags);
-absl::Status RunList(const ConnectionFlags& flags, bool json);
+// With `files`, those that start with it, and not the datasets in memory.
+absl::Status RunList(const ConnectionFlags& flags, const std::optional<std::string>& files,
+                     bool json);
 absl::Status RunDrop(const ConnectionFlags& flags, const std::string& name);
 absl::Status RunInfo(const ConnectionFlags& flags, bool json);
 absl::Status RunJobs(const ConnectionFlags& flags, bool json);

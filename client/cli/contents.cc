@@ -34,7 +34,7 @@ std::vector<std::string> NamesOfColumns(const readers::ArrayInfo& table) {
 }  // namespace
 
 absl::StatusOr<size_t> ArrayValues::Read(std::span<std::byte> out) {
-  const int64_t start = stream_->position();
+  const int64_t start = stream_ ? stream_->position() : 0;
   size_t filled = 0;
   absl::Status status;
   while (!ended_ && filled < out.size()) {
@@ -42,6 +42,11 @@ absl::StatusOr<size_t> ArrayValues::Read(std::span<std::byte> out) {
     status = got.status();
     filled += got.value_or(0);
     ended_ = got.value_or(0) == 0;
+  }
+  if (!stream_) {
+    GPUREDUCE_RETURN_IF_ERROR(status);
+    progress_->Advance(static_cast<int64_t>(filled));
+    return filled;
   }
   // A change to the file is the cause of whatever else went wrong.
   GPUREDUCE_RETURN_IF_ERROR(InFile(file_, stream_->CheckUnchanged()));
@@ -56,6 +61,12 @@ absl::StatusOr<Contents> Contents::Open(const std::string& path, readers::ReadOp
   Contents contents;
   contents.options_ = std::move(options);
   contents.options_.text.skip_text = true;
+  GPUREDUCE_ASSIGN_OR_RETURN(contents.variables_,
+                             readers::VariableFiles::Open({&path, 1}, contents.options_));
+  if (contents.variables_) {
+    GPUREDUCE_RETURN_IF_ERROR(contents.AddVariables(path));
+    return contents;
+  }
   if (IsSharded(path)) {
     if (!contents.options_.text.columns.empty()) {
       return InFile(path,
@@ -77,6 +88,27 @@ absl::StatusOr<Contents> Contents::Open(const std::string& path, readers::ReadOp
                                 ? contents.AddTensors(path)
                                 : InFile(path, contents.AddArrays(path, **stream)));
   return contents;
+}
+
+absl::Status Contents::AddVariables(const std::string& path) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names, variables_->Names());
+  if (names.empty())
+    return InFile(path, absl::InvalidArgumentError("it has no variables of numbers"));
+  for (const std::string& name : names) {
+    const auto reader = variables_->Read(name);
+    if (absl::IsNotFound(reader.status()) && names.size() == 1) return reader.status();
+    NamedArray& array = arrays_.emplace_back(NamedArray{.name = name.empty() ? path : name,
+                                                        .named = !name.empty(),
+                                                        .unreadable = reader.status(),
+                                                        .file = path});
+    if (!reader.ok()) continue;
+    const readers::ArrayInfo& info = (*reader)->info();
+    array.dtype = info.dtype;
+    if (!info.scalar) array.shape = info.shape;
+    array.mark = info.mark;
+    array.file_bytes = *formats::ByteSize(info.dtype, info.shape);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Contents::AddTensors(const std::string& path) {
@@ -142,6 +174,10 @@ absl::StatusOr<ArrayValues> Contents::Read(std::span<const NamedArray* const> ar
     if (array->column) options.text.subset.push_back(*array->column);
   }
   ArrayValues values(first.file, progress);
+  if (variables_) {
+    GPUREDUCE_ASSIGN_OR_RETURN(values.reader_, variables_->Read(first.named ? first.name : ""));
+    return values;
+  }
   const auto open = [&]() -> absl::Status {
     GPUREDUCE_ASSIGN_OR_RETURN(values.stream_, readers::ByteStream::Open(first.file));
     readers::ByteStream& stream = *values.stream_;

@@ -13,12 +13,12 @@
 #include <vector>
 
 #include "client/cli/progress.h"
-#include "client/cli/readers/array_reader.h"
+#include "client/cli/readers/variables.h"
 #include "formats/stored_array.h"
 
 namespace gpureduce::cli {
 
-// A tensor, a table's column of numbers, or the one array of any other file.
+// A tensor, a variable, a table's column of numbers, or the one array of any other file.
 struct NamedArray {
   // The path, if the file gives it no name.
   std::string name;
@@ -28,6 +28,8 @@ struct NamedArray {
   DType dtype = DType::kFloat64;
   // Empty for a scalar, and {kUnknownLength} for a column or raw values.
   std::vector<int64_t> shape;
+  // As in ArrayInfo.
+  std::optional<Number> mark;
 
   std::string file;
   readers::FileVersion version;
@@ -53,6 +55,7 @@ class ArrayValues {
   std::string file_;
   ProgressBar* progress_;
   bool ended_ = false;
+  // Null for a variable.
   std::unique_ptr<readers::ByteStream> stream_;
   std::unique_ptr<readers::ArrayReader> reader_;
 };
@@ -71,12 +74,14 @@ class Contents {
                                    ProgressBar& progress) const;
 
  private:
+  absl::Status AddVariables(const std::string& path);
   absl::Status AddTensors(const std::string& path);
   absl::Status AddArrays(const std::string& path, readers::ByteStream& stream);
   readers::ReadOptions OptionsFor(const std::string& file) const;
 
   readers::ReadOptions options_;
   std::vector<NamedArray> arrays_;
+  std::shared_ptr<readers::VariableFiles> variables_;
   // Those already given, each after its file's name.
   std::shared_ptr<std::set<std::string>> notes_ = std::make_shared<std::set<std::string>>();
 };

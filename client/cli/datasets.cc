@@ -3,7 +3,9 @@
 #include <cmath>
 #include <functional>
 
+#include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
+#include "client/cli/files.h"
 #include "client/cli/input.h"
 #include "client/cli/report.h"
 #include "formats/stored_array.h"
@@ -35,13 +37,20 @@ absl::Status RunPut(const PutFlags& flags) {
   GPUREDUCE_RETURN_IF_ERROR(ForEachBlock(std::bind_front(&Input::Read, input.get()),
                                          std::bind_front(&Uploader::Write, uploader.get())));
   GPUREDUCE_ASSIGN_OR_RETURN(const Dataset dataset, uploader->Finish());
+  if (const std::optional<Number> mark = input->info().mark) {
+    Note(flags.files[0], absl::StrFormat("an upload has no fill values; to leave out any that this "
+                                         "has, query it with --missing %.20g",
+                                         *mark));
+  }
   Print(Describe(dataset), flags.json);
   return absl::OkStatus();
 }
 
-absl::Status RunList(const ConnectionFlags& flags, bool json) {
+absl::Status RunList(const ConnectionFlags& flags, const std::optional<std::string>& files,
+                     bool json) {
   GPUREDUCE_ASSIGN_OR_RETURN(const auto client, Connect(flags));
-  GPUREDUCE_ASSIGN_OR_RETURN(const auto datasets, client->List(Brief(flags.call)));
+  GPUREDUCE_ASSIGN_OR_RETURN(const auto datasets, files ? client->ListFiles(*files, flags.call)
+                                                        : client->List(Brief(flags.call)));
   std::vector<Report> reports;
   reports.reserve(datasets.size());
   for (const Dataset& dataset : datasets) reports.push_back(Describe(dataset));

@@ -27,6 +27,7 @@ absl::StatusOr<std::vector<Report>> Summarize(Reducer& reducer, const Contents& 
       .statistics = {kCount, kMean, kStd, kMin, kMax, kCountNonzero, kCountInf, kCountNan},
       .axis = {0},
       .skipna = true};
+  if (arrays[0]->mark) reduction.missing = {*arrays[0]->mark};
   if (arrays.size() > 1) reduction.shape.push_back(std::ssize(arrays));
   GPUREDUCE_ASSIGN_OR_RETURN(ArrayValues values, contents.Read(arrays, progress));
   const auto source = [&](std::span<std::byte> out) { return values.Read(out); };
@@ -96,10 +97,12 @@ absl::StatusOr<NamedReports> SummarizeAll(const SurveyFlags& flags, std::span<co
 absl::Status RunDescribe(const SurveyFlags& flags) {
   std::vector<Contents> all;
   std::set<std::string_view> seen;
+  readers::ReadOptions read = flags.read;
+  read.gaps = readers::Gaps::kNotNan;
   for (const std::string& path : flags.paths) {
     if (!seen.insert(path).second)
       return InFile(path, absl::InvalidArgumentError("it is named twice"));
-    GPUREDUCE_ASSIGN_OR_RETURN(Contents contents, Contents::Open(path, flags.read));
+    GPUREDUCE_ASSIGN_OR_RETURN(Contents contents, Contents::Open(path, read));
     all.push_back(std::move(contents));
   }
   GPUREDUCE_ASSIGN_OR_RETURN(const NamedReports rows, SummarizeAll(flags, all));

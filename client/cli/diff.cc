@@ -139,8 +139,11 @@ absl::Status MeasureMatches(const SurveyFlags& flags, const Contents& a, const C
 }  // namespace
 
 absl::Status RunDiff(const SurveyFlags& flags, bool& differ) {
-  GPUREDUCE_ASSIGN_OR_RETURN(const Contents a, Contents::Open(flags.paths[0], flags.read));
-  GPUREDUCE_ASSIGN_OR_RETURN(const Contents b, Contents::Open(flags.paths[1], flags.read));
+  // A gap then equals a gap, whatever their fill values, and differs from a number.
+  readers::ReadOptions read = flags.read;
+  read.gaps = readers::Gaps::kNan;
+  GPUREDUCE_ASSIGN_OR_RETURN(const Contents a, Contents::Open(flags.paths[0], read));
+  GPUREDUCE_ASSIGN_OR_RETURN(const Contents b, Contents::Open(flags.paths[1], read));
   std::vector<Match> matches = MatchByName(a.arrays(), b.arrays());
   NoteUnmatched(matches, &Match::a, &Match::b, flags.paths[0]);
   NoteUnmatched(matches, &Match::b, &Match::a, flags.paths[1]);

@@ -137,6 +137,7 @@ absl::StatusOr<std::string> Grouping::MergeBlocks(Reduction reduction,
     // An offset that wraps is negative, and is refused.
     __builtin_add_overflow(flags_.offset.value_or(0), start, job.part->offset.data());
     for (const auto& operand : operands) GPUREDUCE_RETURN_IF_ERROR(operand->ReadRows(rows, job));
+    for (const auto& operand : operands) GPUREDUCE_RETURN_IF_ERROR(operand->MaskGaps(job));
     const absl::StatusOr<Answer> answer = ReduceHeld(*reducer, std::move(job), block_.values);
     GPUREDUCE_RETURN_IF_ERROR(InBlock(WithFlagNames(answer.status()), start, rows));
     GPUREDUCE_RETURN_IF_ERROR(merger.Add(answer->state, block_.labels.labels()));

@@ -47,6 +47,14 @@ absl::StatusOr<std::unique_ptr<Input>> Input::Open(std::vector<std::string> path
                                                    readers::ReadOptions options, Reword reword) {
   GPUREDUCE_RETURN_IF_ERROR(CheckReadOnce(paths));
   if (!reword) reword = [](std::string_view message) { return std::string(message); };
+  GPUREDUCE_ASSIGN_OR_RETURN(auto variables, readers::VariableFiles::Open(paths, options));
+  if (variables) {
+    auto input =
+        absl::WrapUnique(new Input(std::move(paths), std::move(options), std::move(reword)));
+    input->variables_ = std::move(variables);
+    GPUREDUCE_RETURN_IF_ERROR(input->OpenVariable());
+    return input;
+  }
   for (std::string& path : paths) {
     if (!IsSharded(path)) continue;
     const auto tensor = FindTensor(path, options.tensor);
@@ -83,6 +91,7 @@ Input::Input(std::vector<std::string> paths, readers::ReadOptions options, Rewor
 
 absl::StatusOr<size_t> Input::Read(std::span<std::byte> out) {
   if (!progress_) progress_.emplace(total_bytes_);
+  if (variables_) return ReadVariable(out);
   progress_->Update(finished_bytes_ + stream_->position());
   while (true) {
     absl::StatusOr<size_t> got = reader_->Read(out);
@@ -104,7 +113,23 @@ bool Input::CanRewind() const { return total_bytes_ > 0 && std::ranges::count(pa
 absl::Status Input::Rewind() {
   current_ = 0;
   finished_bytes_ = 0;
-  return Blame(OpenCurrent());
+  return variables_ ? OpenVariable() : Blame(OpenCurrent());
+}
+
+absl::Status Input::OpenVariable() {
+  auto reader = variables_->Read(std::nullopt);
+  if (!reader.ok()) return {reader.status().code(), reword_(reader.status().message())};
+  reader_ = *std::move(reader);
+  info_ = reader_->info();
+  total_bytes_ = std::max<int64_t>(*formats::ByteSize(info_.dtype, info_.shape), 1);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<size_t> Input::ReadVariable(std::span<std::byte> out) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const size_t got, reader_->Read(out));
+  progress_->Update(finished_bytes_ += static_cast<int64_t>(got));
+  if (got == 0) progress_.reset();
+  return got;
 }
 
 absl::Status Input::OpenCurrent() {

@@ -15,7 +15,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "client/cli/progress.h"
-#include "client/cli/readers/array_reader.h"
+#include "client/cli/readers/variables.h"
 
 namespace gpureduce::cli {
 
@@ -26,7 +26,8 @@ class Input {
   // Rewrites a reader's error or note, whose advice is for the flags of `reduce FILE`.
   using Reword = std::function<std::string(std::string_view)>;
 
-  // A sharded checkpoint stands for the shard that has the tensor.
+  // A sharded checkpoint stands for the shard that has the tensor. NetCDF, HDF5 and Zarr are joined
+  // by their own rules.
   static absl::StatusOr<std::unique_ptr<Input>> Open(std::vector<std::string> paths,
                                                      readers::ReadOptions options,
                                                      Reword reword = nullptr);
@@ -45,6 +46,8 @@ class Input {
  private:
   Input(std::vector<std::string> paths, readers::ReadOptions options, Reword reword);
 
+  absl::Status OpenVariable();
+  absl::StatusOr<size_t> ReadVariable(std::span<std::byte> out);
   absl::Status OpenCurrent();
   absl::Status Join(const readers::ArrayInfo& next);
   // Names the current file. A change to it is the cause of whatever else went wrong.
@@ -64,6 +67,8 @@ class Input {
   int64_t finished_bytes_ = 0;
   int64_t total_bytes_ = 0;
   std::optional<ProgressBar> progress_;
+  // One or the other.
+  std::unique_ptr<readers::VariableFiles> variables_;
   std::unique_ptr<readers::ByteStream> stream_;
   std::unique_ptr<readers::ArrayReader> reader_;
 };

@@ -86,7 +86,9 @@ void AddLines(CLI::App& app, readers::TextOptions& text) {
 }
 
 CLI::Option* AddFiles(CLI::App& app, std::vector<std::string>& files) {
-  return app.add_option("FILE", files, ".npy, safetensors, raw, text or CSV; - is standard input")
+  return app
+      .add_option("FILE", files,
+                  ".npy, safetensors, NetCDF, HDF5, Zarr, raw, text or CSV; - is standard input")
       ->type_name("");
 }
 
@@ -100,7 +102,7 @@ void AddReadOptions(CLI::App& app, readers::ReadOptions& read) {
              {"text", Format::kText}},
             "Where the name and the contents do not tell");
   AddDType(app, read.dtype, "The type of raw or text input [text: float64]");
-  AddName(app, "--tensor", read.tensor, "Which tensor of a safetensors file");
+  AddName(app, "--tensor,--variable", read.tensor, "Which tensor or variable of the file");
   AddNames(app, "--column", read.text.columns, "A column's name, or position from 1; repeatable");
   AddChoice(app, "--delimiter", read.text.delimiter,
             {{",", ','}, {";", ';'}, {"|", '|'}, {"tab", '\t'}, {"space", ' '}}, "Between cells");
@@ -149,7 +151,8 @@ void AddOperands(CLI::App& app, ReduceFlags& flags) {
     const std::string flag(kind.flag);
     CLI::Option* path = AddFile(app, flag, file.path, std::string(kind.help));
     AddNames(app, flag + "-column", file.columns, "As --column, for " + flag)->needs(path);
-    AddName(app, flag + "-tensor", file.tensor, "As --tensor, for " + flag)->needs(path);
+    AddName(app, flag + "-tensor," + flag + "-variable", file.tensor, "As --tensor, for " + flag)
+        ->needs(path);
   }
 }
 
@@ -389,8 +392,12 @@ int Main(int argc, char** argv) {
            bench);
 
   ConnectionFlags connection;
+  std::optional<std::string> files;
   CLI::App& list =
-      add("list", "List the servers' datasets", [&] { return RunList(connection, json); });
+      add("list", "List the servers' datasets", [&] { return RunList(connection, files, json); });
+  AddName(list, "--files", files, "List the files and variables that can be opened")
+      ->type_name("[PREFIX]")
+      ->expected(0, 1);
   list.add_flag("--json", json, "Print a JSON list");
   AddConnection(list, connection);
   std::string name;

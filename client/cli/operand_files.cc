@@ -1,6 +1,7 @@
 #include "client/cli/operand_files.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <unordered_set>
@@ -63,6 +64,7 @@ absl::StatusOr<std::unique_ptr<Input>> OpenOperand(const ReduceFlags& flags,
   if (is_input) options.text = flags.read.text;
   options.text.labels.clear();
   options.text.columns = file.columns;
+  if (kind.operand == &Reduction::where) options.gaps = readers::Gaps::kZero;
   options.text.booleans = kind.operand == &Reduction::where;
   options.arrange = [&kind, &file, wanted = std::vector(columns.begin(), columns.end())](
                         std::span<const std::string> names) {
@@ -75,7 +77,8 @@ absl::StatusOr<std::unique_ptr<Input>> OpenOperand(const ReduceFlags& flags,
     return ForFileOf(
         kind.flag, unreached,
         absl::StrReplaceAll(message, {{"--column", absl::StrCat(kind.flag, "-column")},
-                                      {"--tensor", absl::StrCat(kind.flag, "-tensor")}}));
+                                      {"--tensor", absl::StrCat(kind.flag, "-tensor")},
+                                      {"--variable", absl::StrCat(kind.flag, "-variable")}}));
   };
   GPUREDUCE_ASSIGN_OR_RETURN(auto input, Input::Open({file.path}, options, reword));
   const readers::ArrayInfo& info = input->info();
@@ -104,6 +107,32 @@ absl::Status OperandReader::ReadWhole(Reduction& reduction) {
   GPUREDUCE_RETURN_IF_ERROR(ReadPast(SIZE_MAX));
   reduction.*kind_.operand =
       Operand{.dtype = dtype(), .shape = input_->info().shape, .data = std::exchange(ahead_, {})};
+  return absl::OkStatus();
+}
+
+absl::Status OperandReader::MaskGaps(Reduction& reduction) const {
+  const std::optional<Number> mark = input_->info().mark;
+  if (!mark || IsMask()) return absl::OkStatus();
+  const Operand& operand = *(reduction.*kind_.operand);
+  std::string present(operand.data.size() / SizeOf(operand.dtype), 1);
+  for (int64_t i = 0; i < std::ssize(present); ++i) {
+    const Number number = client::NumberAt(operand.data, operand.dtype, i);
+    if (number == *mark || (std::isnan(number) && std::isnan(*mark))) present[i] = 0;
+  }
+  if (present.find('\0') == std::string::npos) return absl::OkStatus();
+  if (const std::optional<Operand>& where = reduction.where) {
+    if (where->data.size() != present.size() ||
+        !std::ranges::equal(std::span(where->shape).subspan(1),
+                            std::span(operand.shape).subspan(1))) {
+      return InFile(path_, absl::InvalidArgumentError(
+                               absl::StrCat(kind_.flag,
+                                            " has fill values, so --where and any other operand "
+                                            "that has them must be of its shape")));
+    }
+    std::ranges::transform(present, where->data, present.begin(), std::bit_and());
+  }
+  reduction.where =
+      Operand{.dtype = DType::kUint8, .shape = operand.shape, .data = std::move(present)};
   return absl::OkStatus();
 }
 
@@ -175,6 +204,7 @@ absl::Status ReadOperands(const ReduceFlags& flags, std::span<const std::string>
                           Reduction& reduction) {
   GPUREDUCE_ASSIGN_OR_RETURN(const auto operands, OperandReader::OpenAll(flags, columns));
   for (const auto& operand : operands) GPUREDUCE_RETURN_IF_ERROR(operand->ReadWhole(reduction));
+  for (const auto& operand : operands) GPUREDUCE_RETURN_IF_ERROR(operand->MaskGaps(reduction));
   return absl::OkStatus();
 }
 

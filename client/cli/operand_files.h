@@ -51,6 +51,8 @@ class OperandReader {
       const ReduceFlags& flags, std::span<const std::string> columns);
 
   absl::Status ReadWhole(Reduction& reduction);
+  // Once the reduction has all its operands: makes its `where` leave out this one's gaps.
+  absl::Status MaskGaps(Reduction& reduction) const;
 
   // What goes with the input's next rows: as many of its own, unless it has only one.
   absl::Status ReadRows(int64_t rows, Reduction& reduction);

@@ -145,11 +145,26 @@ absl::StatusOr<Answer> ReduceGroups(const ReduceFlags& flags, Legend& legend) {
   return answer;
 }
 
+// A NaN among the missing values leaves out every NaN term, even an operand's, but not from
+// count_nan.
+readers::ReadOptions ReadOptionsOf(const ReduceFlags& flags) {
+  const auto given = [&](const OperandFlag& kind) {
+    return kind.operand != &Reduction::where && !(flags.*kind.file).path.empty();
+  };
+  readers::ReadOptions read = flags.read;
+  if (std::ranges::count(flags.reduction.statistics, Statistic::kCountNan) > 0 ||
+      (!flags.reduction.skipna && std::ranges::any_of(kOperandFlags, given))) {
+    read.gaps = readers::Gaps::kNotNan;
+  }
+  return read;
+}
+
 absl::StatusOr<Answer> ReduceFiles(const ReduceFlags& flags, Legend& legend) {
   if (!flags.read.text.labels.empty()) return ReduceGroups(flags, legend);
-  GPUREDUCE_ASSIGN_OR_RETURN(const auto input, Input::Open(flags.files, flags.read));
+  GPUREDUCE_ASSIGN_OR_RETURN(const auto input, Input::Open(flags.files, ReadOptionsOf(flags)));
   const readers::ArrayInfo& array = input->info();
   GPUREDUCE_ASSIGN_OR_RETURN(Reduction reduction, Describe(flags, array.dtype));
+  if (array.mark) reduction.missing.push_back(*array.mark);
   GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, array.columns, reduction));
   if (reduction.shape.empty()) reduction.shape = array.shape;
   const bool per_column = IsPerColumn(flags, reduction);
@@ -208,6 +223,10 @@ std::vector<std::string> InputsOf(const ReduceFlags& flags) {
   std::erase(inputs, "");
   std::set<std::string> shards;
   for (const std::string& path : inputs) {
+    if (const auto paths = readers::VariablePaths::Of(path)) {
+      shards.insert(paths->files.begin(), paths->files.end());
+      continue;
+    }
     if (!IsSharded(path)) continue;
     for (const auto& [name, tensor] : ListTensors(path).value_or(StoredTensors()))
       shards.insert(tensor.file);

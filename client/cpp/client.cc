@@ -119,6 +119,11 @@ class ServiceClient final : public Client {
     return directory_.List(Caller::Begin(options));
   }
 
+  absl::StatusOr<std::vector<Dataset>> ListFiles(const std::string& prefix,
+                                                 const CallOptions& options) override {
+    return directory_.ListFiles(Caller::Begin(options), prefix);
+  }
+
   absl::Status Drop(const std::string& name, const CallOptions& options) override {
     return directory_.Drop(Caller::Begin(options), name);
   }
@@ -235,6 +240,11 @@ absl::StatusOr<std::unique_ptr<Accumulator>> Client::OpenAccumulator(
 absl::StatusOr<std::vector<AccumulatorInfo>> Client::ListAccumulators(
     const CallOptions& /*options*/) {
   return absl::UnimplementedError("this client has no accumulators");
+}
+
+absl::StatusOr<std::vector<Dataset>> Client::ListFiles(const std::string& /*prefix*/,
+                                                       const CallOptions& /*options*/) {
+  return absl::UnimplementedError("this client cannot list files");
 }
 
 absl::StatusOr<std::vector<double>> Client::FindEdges(Reduction reduction, Inputs inputs,

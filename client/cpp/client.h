@@ -161,6 +161,10 @@ class Client {
   virtual absl::StatusOr<std::vector<Dataset>> List(const CallOptions& options = {}) = 0;
   virtual absl::Status Drop(const std::string& name, const CallOptions& options = {}) = 0;
 
+  // The variables and tensors of a server's files whose names start with `prefix`.
+  virtual absl::StatusOr<std::vector<Dataset>> ListFiles(const std::string& prefix = "",
+                                                         const CallOptions& options = {});
+
   // Finds an accumulator. Given a question, it creates one that does not exist, and otherwise
   // checks that the question is the same. What is a part's own, such as its type and shape, is
   // ignored.

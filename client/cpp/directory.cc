@@ -115,6 +115,27 @@ absl::StatusOr<std::vector<Dataset>> Directory::List(const Attempt& call) {
   return datasets;
 }
 
+absl::StatusOr<std::vector<Dataset>> Directory::ListFiles(const Attempt& call,
+                                                          const std::string& prefix) {
+  std::vector<Dataset> datasets;
+  std::string token;
+  const auto ask = [&](const Attempt& attempt, OutcomeCallback<FilePage> done) {
+    caller_.transport().ListFiles(attempt, prefix, token, std::move(done));
+  };
+  do {
+    absl::StatusOr<FilePage> page = caller_.Await<FilePage>(call, ask);
+    if (absl::IsUnimplemented(page.status()))
+      return absl::UnimplementedError("the server is too old to list its files");
+    GPUREDUCE_RETURN_IF_ERROR(page.status());
+    for (Dataset& dataset : page->datasets) {
+      dataset.replica = {};
+      datasets.push_back(std::move(dataset));
+    }
+    token = std::move(page->next_token);
+  } while (!token.empty());
+  return datasets;
+}
+
 absl::Status Directory::Drop(const Attempt& call, const std::string& name) {
   const Search search = Find(call, name);
   absl::Status status = search.found.empty() ? search.error : absl::OkStatus();

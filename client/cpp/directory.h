@@ -20,6 +20,8 @@ class Directory {
 
   absl::StatusOr<Dataset> Get(const Attempt& call, const std::string& name);
   absl::StatusOr<std::vector<Dataset>> List(const Attempt& call);
+  // Asks any one replica for each page, since all have the same files.
+  absl::StatusOr<std::vector<Dataset>> ListFiles(const Attempt& call, const std::string& prefix);
   absl::Status Drop(const Attempt& call, const std::string& name);
   absl::Status Drop(Attempt call, const Dataset& dataset);
 

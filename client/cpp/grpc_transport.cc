@@ -279,6 +279,25 @@ class GrpcTransport final : public Transport {
         ->List(rpc->call->context(), &rpc->request, &rpc->response, Finisher(rpc, decode));
   }
 
+  void ListFiles(const Attempt& attempt, const std::string& prefix, const std::string& token,
+                 OutcomeCallback<FilePage> done) override {
+    v1::ListFilesRequest request;
+    request.set_prefix(prefix);
+    request.set_page_token(token);
+    const auto rpc = NewUnary<v1::ListFilesResponse>(attempt, std::move(request), std::move(done));
+    const auto decode = [](const auto& response) {
+      FilePage page{.next_token = response.next_page_token()};
+      for (const v1::Dataset& dataset : response.datasets()) {
+        // Only a type that is newer than this client fails.
+        if (auto known = Decode(dataset); known.ok()) page.datasets.push_back(*std::move(known));
+      }
+      return page;
+    };
+    DatasetStub(*rpc->call)
+        ->async()
+        ->ListFiles(rpc->call->context(), &rpc->request, &rpc->response, Finisher(rpc, decode));
+  }
+
   void Delete(const Attempt& attempt, const std::string& name,
               OutcomeCallback<std::monostate> done) override {
     const auto rpc = NewUnary<v1::DeleteResponse>(attempt, Naming<v1::DeleteRequest>(name, attempt),

@@ -93,6 +93,12 @@ class Stream {
   virtual bool ended() const = 0;
 };
 
+struct FilePage {
+  std::vector<Dataset> datasets;
+  // Empty on the last.
+  std::string next_token;
+};
+
 // Thread-safe. Dropping it waits for its calls.
 class Transport {
  public:
@@ -112,6 +118,8 @@ class Transport {
   virtual void Get(const Attempt& attempt, const std::string& name,
                    OutcomeCallback<Dataset> done) = 0;
   virtual void List(const Attempt& attempt, OutcomeCallback<std::vector<Dataset>> done) = 0;
+  virtual void ListFiles(const Attempt& attempt, const std::string& prefix,
+                         const std::string& token, OutcomeCallback<FilePage> done) = 0;
   virtual void Delete(const Attempt& attempt, const std::string& name,
                       OutcomeCallback<std::monostate> done) = 0;
   // Calls any method, by its path, with at least one request, and gives all its replies.

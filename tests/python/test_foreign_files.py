@@ -8,17 +8,10 @@ import pyarrow as pa
 import pyarrow.feather
 import pytest
 import torch
-import xarray as xr
 
 VALUES = np.arange(100, dtype=np.int16)
 TABLE = pa.table({"x": VALUES})
 FRAME = pl.DataFrame({"x": VALUES.tolist()})
-
-
-def netcdf(kind):
-    return lambda path: xr.Dataset({"x": ("t", VALUES)}).to_netcdf(
-        path, format=kind, engine="netcdf4"
-    )
 
 
 def arrow_stream(path):
@@ -37,10 +30,6 @@ def compressed(codec):
 @pytest.mark.parametrize(
     ("what", "write"),
     [
-        ("NetCDF classic", netcdf("NETCDF3_CLASSIC")),
-        ("NetCDF 64-bit offset", netcdf("NETCDF3_64BIT")),
-        ("NetCDF 64-bit data", netcdf("NETCDF3_64BIT_DATA")),
-        ("HDF5 or NetCDF-4", netcdf("NETCDF4")),
         ("Parquet", FRAME.write_parquet),
         ("Avro", FRAME.write_avro),
         ("Arrow or Feather", lambda path: pyarrow.feather.write_feather(TABLE, path)),

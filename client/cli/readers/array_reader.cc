@@ -69,23 +69,29 @@ absl::StatusOr<Format> Identify(std::string_view start, std::string_view name, b
 }
 
 absl::Status CheckOptionsApply(Format format, const ReadOptions& options) {
-  const TextOptions& text = options.text;
-  if (format != Format::kText && !text.columns.empty()) {
-    return absl::InvalidArgumentError("--column is for tables, and this is a binary file");
-  }
-  if (format != Format::kText && !text.labels.empty()) {
-    return absl::InvalidArgumentError("--by is for tables, and this is a binary file");
-  }
-  if (format != Format::kText && (text.first_line > 1 || text.last_line != kLastLine)) {
-    return absl::InvalidArgumentError("--lines is for text, and this is a binary file");
-  }
+  if (format != Format::kText) GPUREDUCE_RETURN_IF_ERROR(CheckNotForText(options.text));
   if (format != Format::kSafetensors && options.tensor) {
-    return absl::InvalidArgumentError("--tensor is for safetensors files, and this is not one");
+    return absl::InvalidArgumentError(
+        "--tensor is for safetensors files, and --variable for NetCDF, HDF5 and Zarr, but this is "
+        "none of them");
   }
   return absl::OkStatus();
 }
 
 }  // namespace
+
+absl::Status CheckNotForText(const TextOptions& text) {
+  if (!text.columns.empty()) {
+    return absl::InvalidArgumentError("--column is for tables, and this is a binary file");
+  }
+  if (!text.labels.empty()) {
+    return absl::InvalidArgumentError("--by is for tables, and this is a binary file");
+  }
+  if (text.first_line > 1 || text.last_line != kLastLine) {
+    return absl::InvalidArgumentError("--lines is for text, and this is a binary file");
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<Format> FindFormat(ByteStream& stream, std::string_view name,
                                   const ReadOptions& options) {

@@ -19,7 +19,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/readers/byte_stream.h"
-#include "kernels/api/types.h"
+#include "kernels/api/reduction.h"
 
 namespace gpureduce::readers {
 
@@ -49,6 +49,16 @@ struct TextOptions {
   int64_t last_line = kLastLine;
 };
 
+// What stands for the values of a variable that are left out of every statistic.
+enum class Gaps {
+  // NaN among floats, and otherwise a fill value.
+  kUsual,
+  kNotNan,
+  // Integers become float64 for that, unless they have 64 bits.
+  kNan,
+  kZero,
+};
+
 struct ReadOptions {
   std::optional<Format> format;
   // The type of raw or text input. Any other file must agree with it.
@@ -57,7 +67,9 @@ struct ReadOptions {
   bool any_stored_dtype = false;
   // The type of text input when `dtype` is unset.
   DType text_dtype = DType::kFloat64;
+  // Or variable.
   std::optional<std::string> tensor;
+  Gaps gaps = Gaps::kUsual;
   TextOptions text;
   // Told of what is no error but may be a surprise, such as a title that was passed over.
   std::function<void(std::string_view)> note = [](std::string_view) {};
@@ -83,6 +95,8 @@ struct ArrayInfo {
   std::vector<size_t> positions;
   // Whether the file gives it no axes at all.
   bool scalar = false;
+  // What stands for each gap, if there can be any.
+  std::optional<Number> mark;
 };
 
 class ArrayReader {
@@ -99,6 +113,9 @@ class ArrayReader {
  private:
   ArrayInfo info_;
 };
+
+// Refuses the options that are for text and tables.
+absl::Status CheckNotForText(const TextOptions& text);
 
 // That of the options, or else the one that the first bytes or the extension of `name` show. It
 // consumes nothing, and refuses options that are for other formats.

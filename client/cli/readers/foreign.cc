@@ -27,6 +27,7 @@ struct Signature {
 };
 
 constexpr std::string_view kHdf5 = "an HDF5 or NetCDF-4 file";
+constexpr std::string_view kByPath = "give its path, with no pipe and no file of another kind";
 constexpr std::string_view kZip = "a zip archive, as .npz, .xlsx and PyTorch files are";
 constexpr std::string_view kUnzip = "unzip it, or save its values as .npy, safetensors or CSV";
 
@@ -44,15 +45,15 @@ constexpr Signature kSignatures[] = {
     {"a RAR archive", kUnpack, "Rar!\x1a\x07"},
     {"a tar archive", kUnpack, "ustar", 257},
 
-    {"a NetCDF classic file", kSaveArray, "CDF\x01"},
-    {"a NetCDF 64-bit offset file", kSaveArray, "CDF\x02"},
-    {"a NetCDF 64-bit data file", kSaveArray, "CDF\x05"},
+    {"a NetCDF classic file", kByPath, "CDF\x01"},
+    {"a NetCDF 64-bit offset file", kByPath, "CDF\x02"},
+    {"a NetCDF 64-bit data file", kByPath, "CDF\x05"},
     {"a MATLAB file", kSaveArray, "MATLAB ?.? MAT-file"},
-    {kHdf5, kSaveArray, "\x89HDF"},
+    {kHdf5, kByPath, "\x89HDF"},
     // After a block of the user's own bytes.
-    {kHdf5, kSaveArray, "\x89HDF\r\n\x1a\n", 512},
-    {kHdf5, kSaveArray, "\x89HDF\r\n\x1a\n", 1024},
-    {kHdf5, kSaveArray, "\x89HDF\r\n\x1a\n", 2048},
+    {kHdf5, kByPath, "\x89HDF\r\n\x1a\n", 512},
+    {kHdf5, kByPath, "\x89HDF\r\n\x1a\n", 1024},
+    {kHdf5, kByPath, "\x89HDF\r\n\x1a\n", 2048},
     {"an HDF4 file", kSaveArray, "\x0e\x03\x13\x01"},
     {"a GRIB file", kSaveArray, "GRIB"},
     {"a BUFR file", kSaveArray, "BUFR"},

@@ -1,0 +1,146 @@
+"""NetCDF, HDF5 and Zarr on the command line, and in local()."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from served import same_bits
+
+import gpureduce
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NAN = np.nan
+PACKING = {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -999}
+
+
+@pytest.fixture
+def cli(served):
+    def run(*words, status=0, stdin=None):
+        done = subprocess.run(
+            ["gpureduce", *words],
+            cwd=served.folder,
+            stdin=stdin,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == status, done.stderr
+        return json.loads(done.stdout) if "--json" in words else done.stderr
+
+    return run
+
+
+def save(path, v=(1, NAN, 4.5), time=(0, 1, 2), **options):
+    data = xr.Dataset(
+        {
+            "v": ("time", np.array(v, float)),
+            "w": ("time", [1, 1, NAN]),
+            "label": ("time", list("abc")),
+        },
+        {"time": list(time)},
+    )
+    encoding = {"v": PACKING, "w": {"dtype": "i1", "_FillValue": -1}}
+    write = data.to_zarr if path.suffix == ".zarr" else data.to_netcdf
+    write(path, encoding=encoding, **options)
+
+
+def reduced(cli, *words, stats="count,sum"):
+    return list(cli("reduce", *words, "--stats", stats, "--local", "--json").values())
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.bin", {"format": "NETCDF3_CLASSIC"}),
+        ("a.nc", {}),
+        ("a.zarr", {"zarr_format": 2}),
+        ("a.zarr", {"zarr_format": 3}),
+    ],
+)
+def test_a_variable_is_reduced_without_its_gaps(served, cli, name, options):
+    save(served.folder / name, **options)
+    assert reduced(cli, name, "--variable", "v") == [2, 5.5]
+    assert reduced(cli, f"{name}:v", stats="count_nan") == [0]
+    assert reduced(cli, f"{served.folder / name}:w") == [2, 2]
+    assert "with --variable" in cli("reduce", name, "--local", status=1)
+
+
+def test_a_netcdf_file_is_never_read_as_raw_values(served, cli):
+    save(served.folder / "a.bin", format="NETCDF3_CLASSIC")
+    words = ["--dtype", "int16", "--local"]
+    assert "holds float64, but --dtype is int16" in cli("reduce", "a.bin:v", *words, status=1)
+    with (served.folder / "a.bin").open("rb") as file:
+        assert "NetCDF classic file; give its path" in cli(
+            "reduce", "-", *words, stdin=file, status=1
+        )
+    size = (served.folder / "a.bin").stat().st_size
+    assert reduced(cli, "a.bin", "--format", "raw", "--dtype", "int8", stats="count") == [size]
+    assert "replace" in cli("reduce", "a.bin:v", "--local", "--save-state", "a.bin", status=1)
+
+
+def test_files_are_joined_by_their_coordinate(served, cli):
+    save(served.folder / "a.nc", [9, 1, 1], [3, 4, 5])
+    save(served.folder / "b.nc")
+    for files in (["a.nc", "b.nc"], ["*.nc"]):
+        assert reduced(cli, *files, "--variable", "v", stats="argmax") == [3]
+    assert "overlap" in cli("reduce", "a.nc:v", "a.nc", "--local", status=1)
+
+
+def test_an_operands_gaps_leave_their_values_out(served, cli):
+    save(served.folder / "a.nc", [1, 2, 4])
+    np.save(served.folder / "mask.npy", [False, True, True])
+    np.save(served.folder / "nan.npy", [NAN, 0, 0])
+    assert reduced(cli, "a.nc:v", "--weights", "a.nc", "--weights-variable", "w") == [2, 3]
+    assert reduced(cli, "a.nc:v", "--minus", "a.nc:w", "--where", "mask.npy") == [1, 1]
+    assert reduced(cli, "a.nc:v", "--where", "a.nc:w") == [2, 3]
+    assert reduced(cli, "a.nc:v", "--minus", "nan.npy") == [3, "NaN"]
+
+
+def test_many_rows_of_chunks_come_in_order(served, cli):
+    values = np.random.default_rng(0).integers(0, 1000, (70, 300, 300), "i4")
+    zarr.create_array(served.folder / "a", data=values, chunks=[9, 128, 300], compressors=None)
+    cli("reduce", "a", "--axis", "2", "--stats", "max", "--local", "-o", "max.npy")
+    same_bits(np.load(served.folder / "max.npy"), values.max(2))
+    (served.folder / "a/c/7/1/0").write_bytes(b"short")
+    assert '"a/c/7/1/0": it is damaged' in cli("reduce", "a", "--local", status=1)
+
+
+def test_describe_and_diff_have_a_row_for_each_variable(served, cli):
+    save(served.folder / "a.nc")
+    save(served.folder / "b.zarr")
+    save(served.folder / "c.nc", [3, NAN, NAN])
+    rows = cli("describe", "a.nc", "--json")
+    assert {name: (row["dtype"], row["mean"], row["count_nan"]) for name, row in rows.items()} == {
+        "time": ("int64", 1, 0),
+        "v": ("float64", 2.75, 0),
+        "w": ("int8", 1, 0),
+    }
+    assert set(cli("diff", "a.nc", "b.zarr", "--json")) == set(rows)
+    row = cli("diff", "a.nc", "c.nc", "--variable", "v", "--json", status=3)["v"]
+    assert (row["max"], row["nan_mismatches"]) == (2, 1)
+
+
+def test_a_servers_files_are_listed_and_reduced(served, cli):
+    save(served.folder / "a.nc")
+    save(served.folder / "b.zarr")
+    server = ["--server", served.server.address, "--json"]
+    assert len(cli("list", "--files", *server)) == 6
+    listed = cli("list", "--files", "b", *server)
+    assert [row["name"] for row in listed] == ["b.zarr:time", "b.zarr:v", "b.zarr:w"]
+    assert cli("reduce", "--dataset", "a.nc:v", "--stats", "sum", *server) == {"sum": 5.5}
+    assert "--missing -1" in cli("put", "a.nc:w", "--name", "w", *server[:2])
+    served.delete("w")
+
+
+def test_local_reads_them_by_their_paths(served, monkeypatch):
+    save(served.folder / "a.nc")
+    save(served.folder / "b.nc", time=[3, 4, 5])
+    save(served.folder / "c.zarr")
+    monkeypatch.chdir(served.folder)
+    with gpureduce.local() as local:
+        sums = [local.sum(local.dataset(name)) for name in ("a.nc:v", "*.nc:v", "c.zarr:v")]
+    assert sums == [5.5, 11, 5.5]
