@@ -74,6 +74,30 @@ def test_groups_that_lie_in_runs_need_no_states(server, gpu):
 
 
 @pytest.mark.parametrize(
+    ("usual", "keys", "blocks", "merges"),
+    [
+        ("128MiB", np.arange(24) % 3, 1, False),
+        ("64KiB", np.arange(24) % 3, 4, False),  # The blocks are cut as they are joined.
+        ("24KiB", np.arange(24) % 3, 12, True),  # Only a third of them fit in memory together.
+        ("32KiB", np.arange(24) // 12, 8, False),
+    ],
+)
+def test_blocks_are_joined_to_spare_states_of_many_outputs(
+    server, gpu, usual, keys, blocks, merges
+):
+    x = RANDOM.standard_normal((24, 40, 32))
+    options = {"axis": 0, "groups": keys, "num_groups": 3, "weights": x[::-1, :, :1]}
+    with dask.config.set({"array.chunk-size": usual}):
+        lazy = gpureduce.dask.stats(
+            da.from_array(x, (2, -1, -1)), "sum", server=server.address, **options
+        )
+    layers = {name.rpartition("-")[0]: layer for name, layer in lazy["sum"].dask.layers.items()}
+    assert len(layers["gpureduce-reduce"]) == blocks
+    assert any("gpureduce-merge" in name for name in layers) == merges
+    assert_computes_to(lazy, gpu.stats(x, "sum", **options))
+
+
+@pytest.mark.parametrize(
     ("x", "q", "options"),
     [
         (CUBE, 0.5, {}),

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
+import dask.config
 import numpy as np
 from dask.delayed import Delayed, delayed
+from dask.utils import parse_bytes
 from numpy.typing import ArrayLike
 
-from gpureduce import _cohorts, _filters, _jobs, _labels, _matching, _operands, _spread
+from gpureduce import _blocks, _filters, _jobs, _labels, _matching, _operands, _spread
 from gpureduce._client import Client, connect
 from gpureduce._columns import is_a
 from gpureduce._convert import wire_dtype
@@ -66,6 +68,12 @@ def stats(
         raise invalid(NO_QUANTILE_STATES)
     check_options(options, [*OPTION_NAMES, "split_every", *inspect.signature(connect).parameters])
     return _graph(*_asked(x, with_count(statistics), axis, server, options), split_every)
+
+
+def _one(statistic: str, x: da.Array, axis: Axis, options: dict[str, Any]) -> da.Array:
+    """As `Client._one`: without the count, which would double what comes back."""
+    server = options.pop("server", None)
+    return _graph(*_asked(x, [statistic], axis, server, options), None)[statistic]
 
 
 def quantile(
@@ -194,9 +202,7 @@ def _lazy_values(x: Any) -> Source:
 def _graph(
     x: da.Array, question: Question, settings: _Settings, split_every: int | None
 ) -> dict[str, da.Array]:
-    x, question, cohorts = _in_cohorts(x, question)
-    if question.quantiles and not cohorts:
-        x = _with_whole_outputs(x, question)
+    x, question, cohorts = _rechunked(x, question)
     beside = _beside(question, x)
     cuts = question.segmented or question.bins is not None
     flattened = x.ndim == 0 or (cuts and question.cut_axis(x.ndim) is None)
@@ -252,26 +258,38 @@ def _graph(
     return results
 
 
-def _in_cohorts(x: da.Array, question: Question) -> tuple[da.Array, Question, tuple[int, ...]]:
-    """If blocks can hold whole groups: those blocks, keys within them, and the groups of each."""
-    keys = question.operands.get("groups")
+def _rechunked(x: da.Array, question: Question) -> tuple[da.Array, Question, tuple[int, ...]]:
+    """Spares states where it can. If blocks hold whole groups, it also gives the groups of each."""
+    chunks = x.chunks
+    found = _find_cohorts(chunks, question)
+    if not found and question.quantiles:
+        return _with_whole_outputs(x, question), question, ()
+    if not found and x.size and x.ndim:
+        reduced = question.reduced_axes(x.ndim)
+        limit = parse_bytes(dask.config.get("array.chunk-size"))
+        chunks = _blocks.deepened(chunks, reduced, x.itemsize, question.runs(x.shape), limit)
+        found = _find_cohorts(chunks, question)
+    if not found:
+        return x.rechunk(chunks, method="tasks"), question, ()
+    cut, cohorts = found
+    x = x.rechunk((*chunks[:cut], cohorts.chunks, *chunks[cut + 1 :]), method="tasks")
+    operands = question.operands | {"groups": Source.of(cohorts.keys, False)}
+    return x, question.with_operands(operands), cohorts.num_groups
+
+
+def _find_cohorts(chunks: _blocks.Chunks, question: Question) -> tuple[int, _blocks.Cohorts] | None:
+    """The grouped axis and its cohorts, if it has any and no other reduced axis is in pieces."""
+    keys, ndim = question.operands.get("groups"), len(chunks)
     # Only a state knows where its block lies, which indices need.
     indices = {"argmin", "argmax"}.intersection(question.statistics)
-    if (
-        indices
-        or not x.ndim
-        or not isinstance(keys, Source)
-        or isinstance(keys.blocks[0], da.Array)
-    ):
-        return x, question, ()
-    cut = question.cut_axis(x.ndim) if x.ndim > 1 else 0
-    split = [axis for axis in question.reduced_axes(x.ndim) if x.numblocks[axis] > 1]
-    if cut is None or split != [cut] or keys.shape != (x.shape[cut],):
-        return x, question, ()
-    if (cohorts := _cohorts.find(keys.array(), question.num_groups, x.chunks[cut])) is None:
-        return x, question, ()
-    operands = question.operands | {"groups": Source.of(cohorts.keys, False)}
-    return x.rechunk({cut: cohorts.chunks}), question.with_operands(operands), cohorts.num_groups
+    if indices or not ndim or not isinstance(keys, Source) or isinstance(keys.blocks[0], da.Array):
+        return None
+    cut = question.cut_axis(ndim) if ndim > 1 else 0
+    split = [axis for axis in question.reduced_axes(ndim) if len(chunks[axis]) > 1]
+    if cut is None or split != [cut] or keys.shape != (sum(chunks[cut]),):
+        return None
+    cohorts = _blocks.cohorts(keys.array(), question.num_groups, chunks[cut])
+    return (cut, cohorts) if cohorts else None
 
 
 def _with_whole_outputs(x: da.Array, question: Question) -> da.Array:
