@@ -116,7 +116,7 @@ Attributes AttributesOf(const Json& json) {
   Attributes attributes;
   if (!json.is_object()) return attributes;
   for (const auto& [name, value] : json.items()) {
-    if (name != "_ARRAY_DIMENSIONS") attributes.all.emplace_back(name, AttributeOf(value));
+    attributes.all.emplace_back(name, AttributeOf(value));
   }
   return attributes;
 }

@@ -137,6 +137,8 @@ def test_a_group_describes_its_variables(served, kind):
         "t": ("a:t", ["t"], [3], False),
     }
     assert attrs_of(group) == {"title": "A"}
+    if kind == 2:  # By this, a client knows where the _FillValue comes from.
+        attrs["_ARRAY_DIMENSIONS"] = ["site", "t"]
     np.testing.assert_equal(attrs_of(found["v"]), {**attrs, "_FillValue": NAN})
     assert served.get("a:v").SerializeToString() == found["v"].SerializeToString()
     assert served.fetch("a:site", [1, 1, 0]).tolist() == ["Århus", "Århus", "Oslo"]

@@ -68,6 +68,17 @@ def test_the_bits_are_those_of_the_plain_client(gpu, ask):
     assert_same(actual, gpu.median(VALUES, (0, 2), segment_size=12, result_dtype="f4"))
 
 
+@pytest.mark.parametrize("shape", [(3, 4, 5, 6), (3, 2, 1, 20_000)])
+def test_the_order_of_sending_does_not_show(gpu, shape):
+    x = xr.DataArray(RANDOM.integers(0, 3, shape), dims=list("abcd"))
+    keys = xr.DataArray([1, 0, 1], dims="a", name="k")
+    actual = x.gpureduce(gpu).groupby(keys).sum(["a", "c"])
+    assert actual.dims == ("k", "b", "d")
+    assert_same(actual.values, gpu.sum(x.values, (0, 2), groups=keys.values, num_groups=2))
+    at = x.gpureduce(gpu).argmax(["c", "a"])
+    xr.testing.assert_identical(xr.Dataset(at), xr.Dataset(x.argmax(["c", "a"])))
+
+
 def test_each_method_gives_its_own_statistic(gpu):
     x, y = CUBE.where(CUBE < 1e3).where(CUBE > -1e3, 0), CUBE[:, 0, 0].drop_vars("y")
     x[0, 0, 0] = np.inf
@@ -224,6 +235,7 @@ def test_a_client_is_not_left_in_the_accessor_that_xarray_caches(server, monkeyp
         (lambda t: t.quantile(0.5, method="lower"), "only 'linear'"),
         (lambda t: t.stats(["cov", "var"], other=CUBE), "name one"),
         (lambda t: t.corr(VALUES), "y must be a DataArray"),
+        (lambda t: t.slope(CUBE.time), "y holds times"),
         (lambda t: t.mean(where=CUBE[..., 1:] > 0), "cannot align where"),
         (lambda t: t.weighted(CUBE.where(CUBE > 0)), "missing values"),
         (lambda t: t.weighted(CUBE.where(CUBE > 0).chunk()).sum().compute(), "missing values"),

@@ -22,6 +22,7 @@ GROUPINGS = {
     "bare dimension": lambda x: x.groupby("x"),
     "map": lambda x: x.groupby("basin"),
     "bins": lambda x: x.groupby(y=BinGrouper([0, 15, 16, 40])),
+    "bins of a map": lambda x: x.groupby_bins("basin", [0, 1, 3], right=False),
     "seasons": lambda x: x.groupby(time=SeasonGrouper(["DJF", "MAM", "JJASON"])),
     "labels": lambda x: x.groupby(basin=UniqueGrouper(labels=np.array([2.0, 7.0, 0.0]))),
     "two on one dimension": lambda x: x.groupby(["time.year", "time.season"]),

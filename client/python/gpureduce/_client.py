@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from gpureduce import (
     _accumulator,
+    _files,
     _filters,
     _grouped_states,
     _histogram,
@@ -48,6 +49,7 @@ from gpureduce._transport import Call, Pool
 from gpureduce._wire import Array, integer, integers
 
 if TYPE_CHECKING:
+    import xarray
     from typing_extensions import Unpack
 
 
@@ -190,8 +192,28 @@ class Client(StatisticMethods, TableMethods):
         return _store.put(call, whole(x, skipna, call.check_time), name, ttl, beside)
 
     def dataset(self, name: str) -> Dataset:
-        """Finds an upload, or a .npy or safetensors file ("PATH:TENSOR") in the data directory."""
-        return _store.find(Call(self._pool), name)
+        """Finds an upload, or a file's variable or tensor as "PATH" or "PATH:VARIABLE"."""
+        dataset = _store.find(Call(self._pool), name)
+        _files.warn_of_zero_fill(dataset)
+        return dataset
+
+    def files(self, prefix: str = "") -> list[Dataset]:
+        """The variables and tensors whose names start with `prefix`, in directories and buckets.
+
+        These handles have no `attrs`, which `dataset` gives.
+        """
+        return _files.listing(Call(self._pool), prefix)
+
+    def open_dataset(
+        self, name: str, *, decode_times: Any = True, drop_variables: str | Iterable[str] = ()
+    ) -> xarray.Dataset:
+        """Opens "PATH" or "PATH:GROUP" for xarray. Coordinates come here, and values stay there.
+
+        The options are those of `xarray.open_dataset`.
+        """
+        from gpureduce.xarray._opening import open_dataset
+
+        return open_dataset(self, name, decode_times, drop_variables)
 
     def datasets(self) -> list[Dataset]:
         """This token's uploads and the files in memory, by name, from each replica that answers."""

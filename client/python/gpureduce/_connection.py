@@ -108,6 +108,9 @@ class Connection:
         self.get_dataset = unary("DatasetService/Get")
         self.list_datasets = unary("DatasetService/List")
         self.delete_dataset = unary("DatasetService/Delete")
+        self.list_files = unary("DatasetService/ListFiles")
+        self.get_group = unary("DatasetService/GetGroup")
+        self.fetch = unary("DatasetService/Fetch")
         self.open_accumulator = unary("AccumulatorService/Open")
         self.add_part = stream("AccumulatorService/Add")
         self.add_small_part = unary("AccumulatorService/Add")  # A stream would take a thread.

@@ -1,8 +1,9 @@
 """Handles to the arrays that a server holds, and slices of them."""
 
+import json
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -13,10 +14,13 @@ from gpureduce._errors import InvalidArgumentError, invalid
 from gpureduce._proto import dataset_pb2
 from gpureduce._proto import reduce_pb2 as pb
 from gpureduce._route import Home
-from gpureduce._wire import DTYPES, OwnTypes, integers
+from gpureduce._wire import DTYPES, Array, OwnTypes, integers
 
 # Starts the name of an upload that stands in for an array during one call.
 TEMPORARY = "temporary-"
+
+# What a slice takes of one axis: a position, which drops the axis, or several.
+_Taken = int | range | tuple[int, ...]
 
 
 class _BadIndexError(InvalidArgumentError, IndexError):
@@ -41,13 +45,30 @@ class Dataset:
     shape: tuple[int, ...]
     _whole: tuple[int, ...] = field(repr=False)  # The shape that the server has
     # For each axis of the whole array, once it is reshaped: the position or positions taken.
-    _taken: tuple[int | range, ...] = field(repr=False)
+    _taken: tuple[_Taken, ...] = field(repr=False)
     _home: Home | None = field(repr=False)  # None for a file, which any replica loads.
     # The server's word for the kind, type and shape. Older pickles lack it, and get the default.
     _signature: str = field(default="", repr=False, compare=False)
     # Known only to the handle that `put` gave.
     _own_types: OwnTypes | None = field(default=None, repr=False, compare=False)
     _reshaped: tuple[int, ...] = field(default=(), repr=False)  # Empty if it is not
+    _dims: tuple[str, ...] = field(default=(), repr=False, compare=False)  # Of the whole array
+    _attrs: tuple[tuple[str, Any], ...] = field(default=(), repr=False, compare=False)
+    # What stands in a fetched slice for the values that the file leaves out.
+    _missing: tuple[Any, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def dims(self) -> tuple[str, ...] | None:
+        """The name of each axis, or None if the file does not name them all, or after `reshape`."""
+        if self._reshaped or len(self._dims) != len(self._taken):
+            return None
+        named = zip(self._dims, self._taken, strict=True)
+        return tuple(name for name, taken in named if not isinstance(taken, int))
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The attributes of a file's variable, as they are stored."""
+        return dict(self._attrs)
 
     @property
     def ndim(self) -> int:
@@ -79,11 +100,15 @@ class Dataset:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, subscript: Any) -> "Dataset":
-        indices = iter(_one_for_each_axis(subscript, self.ndim))
+        return self._select(_one_for_each_axis(subscript, self.ndim))
+
+    def _select(self, indices: Iterable[Any]) -> "Dataset":
+        """Takes an integer, a slice or an array of positions along each axis, on its own."""
+        rest = iter(indices)
         taken = tuple(
-            _take(axis, next(indices)) if isinstance(axis, range) else axis for axis in self._taken
+            axis if isinstance(axis, int) else _take(axis, next(rest)) for axis in self._taken
         )
-        shape = tuple(len(axis) for axis in taken if isinstance(axis, range))
+        shape = tuple(len(axis) for axis in taken if not isinstance(axis, int))
         return replace(self, shape=shape, _taken=taken)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
@@ -98,8 +123,30 @@ def handle(dataset: dataset_pb2.Dataset, via: str) -> Dataset:
     home = None if dataset.file else Home(via, dataset.address, dataset.instance_id)
     taken = tuple(map(range, shape))
     return Dataset(
-        dataset.name, DTYPES[dataset.dtype], shape, shape, taken, home, dataset.signature
+        dataset.name,
+        DTYPES[dataset.dtype],
+        shape,
+        shape,
+        taken,
+        home,
+        dataset.signature,
+        _dims=tuple(dataset.dims),
+        _attrs=tuple(attributes(dataset.attrs).items()),
+        _missing=tuple(_numbers(dataset.missing)) if dataset.missing.data else (),
     )
+
+
+def attributes(messages: Iterable[dataset_pb2.Attribute]) -> dict[str, Any]:
+    def value(attribute: dataset_pb2.Attribute) -> Any:
+        if attribute.HasField("numbers"):
+            return _numbers(attribute.numbers)[()]
+        return json.loads(attribute.json) if attribute.HasField("json") else attribute.text
+
+    return {attribute.name: value(attribute) for attribute in messages}
+
+
+def _numbers(array: pb.Array) -> Array:
+    return np.frombuffer(array.data, DTYPES[array.dtype]).reshape(array.shape)
 
 
 def home_of(*arrays: object) -> Home | None:
@@ -131,9 +178,11 @@ def reference(dataset: Dataset) -> pb.DatasetSlice:
 _WHOLE_AXIS = pb.Index(range=pb.Index.Range())
 
 
-def _index(taken: int | range, length: int) -> pb.Index:
+def _index(taken: _Taken, length: int) -> pb.Index:
     if isinstance(taken, int):
         return pb.Index(position=taken)
+    if isinstance(taken, tuple):
+        return pb.Index(positions=pb.Index.Positions(positions=taken))
     if taken == range(length):
         return _WHOLE_AXIS
     if len(taken) < 2:  # Its own bounds and step may be anything, even past 64 bits.
@@ -159,9 +208,20 @@ def _one_for_each_axis(subscript: Any, ndim: int) -> list[Any]:
     return indices
 
 
-def _take(positions: range, index: Any) -> int | range:
+def _take(positions: range | tuple[int, ...], index: Any) -> _Taken:
     try:
+        if np.ndim(index):
+            return _as_range_if_even(tuple(positions[each] for each in index.tolist()))
         return positions[index] if isinstance(index, slice) else positions[operator.index(index)]
     except (IndexError, TypeError, ValueError) as error:
         message = f"cannot take {index!r} from an axis of length {len(positions)}: {error}"
         raise _bad_index(message) from None
+
+
+def _as_range_if_even(positions: tuple[int, ...]) -> range | tuple[int, ...]:
+    """A range is shorter to send, and a server reads it where it lies."""
+    if not positions:
+        return range(0)
+    step = (positions[1] - positions[0] if len(positions) > 1 else 0) or 1
+    even = range(positions[0], positions[0] + step * len(positions), step)
+    return even if tuple(even) == positions else positions

@@ -49,9 +49,9 @@ def check_options(given: Iterable[str], known: Collection[str]) -> None:
 
 
 def warn(message: str) -> None:
-    """Warns at the line that called into this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:
+    """Warns at the line that called into this package, even through xarray and NumPy."""
+    frame, level, between = inspect.currentframe(), 1, (__package__, "xarray", "numpy")
+    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] in between:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
 

@@ -72,6 +72,10 @@ class Accessor:
         """Groups by a name, a DataArray or a list of those, or by names with xarray's groupers."""
         return self._grouped(_grouping.by_keys(self._object, group, groupers))
 
+    def groupby_bins(self, group: Any, bins: Any, **options: Any) -> Accessor:
+        """Groups by intervals of a name or a DataArray. The options are xarray's `BinGrouper`'s."""
+        return self._grouped(_grouping.by_bins(self._object, group, bins, options))
+
     def resample(self, indexer: Mapping[Hashable, Any] | None = None, **options: Any) -> Accessor:
         """Groups by periods, as in `resample(time="MS")`, or by one of xarray's resamplers.
 
@@ -195,6 +199,8 @@ class Accessor:
         if "other" in options:
             raise invalid(f"{name} takes its second array as y, so it takes no other")
         options["other"] = _objects.checked_operand("y", y)
+        if y.dtype.kind in "MmO" and hasattr(y, "dt"):
+            raise invalid("y holds times: give numbers in the unit that you want, as y.dt.year is")
         return self.stats(name, dim, **options)[name]
 
     def _selected(self, name: str, q: ArrayLike, dim: Dims, options: QuantileOptions) -> Any:

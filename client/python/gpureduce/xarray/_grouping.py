@@ -8,10 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.groupers import Grouper, Resampler, SeasonResampler, TimeResampler, UniqueGrouper
+from xarray.groupers import (
+    BinGrouper,
+    Grouper,
+    Resampler,
+    SeasonResampler,
+    TimeResampler,
+    UniqueGrouper,
+)
 
 from gpureduce._errors import check_options, invalid
+from gpureduce.xarray import _remote
 
+_BIN_OPTIONS = ("right", "labels", "precision", "include_lowest", "duplicates")
 _PERIOD_OPTIONS = ("closed", "label", "offset", "origin")
 
 
@@ -60,6 +69,11 @@ def by_keys(x: xr.DataArray | xr.Dataset, group: Any, groupers: Mapping[Any, Any
     return whole
 
 
+def by_bins(x: xr.DataArray | xr.Dataset, key: Any, bins: Any, options: dict[str, Any]) -> Grouping:
+    check_options(options, _BIN_OPTIONS)
+    return _factorized(x, key, BinGrouper(bins, **options))
+
+
 def by_periods(
     x: xr.DataArray | xr.Dataset, indexer: Mapping[Hashable, Any] | None, options: dict[str, Any]
 ) -> Grouping:
@@ -80,6 +94,8 @@ def by_periods(
 
 def _factorized(x: xr.DataArray | xr.Dataset, key: Any, grouper: Grouper) -> Grouping:
     array = _key_array(x, key)
+    if _remote.of(array.variable) is not None:
+        array = array.copy(deep=False, data=array.values)
     if array.ndim == 0 or array.size == 0:
         raise invalid(f"cannot group by {array.name!r}, whose shape is {array.shape}")
     try:

@@ -12,9 +12,11 @@ import xarray as xr
 from gpureduce import _operands
 from gpureduce._errors import InvalidArgumentError, invalid, warn
 from gpureduce._wire import is_float
-from gpureduce.xarray import _variables
+from gpureduce.xarray import _remote, _variables
 from gpureduce.xarray._grouping import Grouping
-from gpureduce.xarray._variables import POSITIONS, QUANTILE, Reduction
+from gpureduce.xarray._placement import is_lazy
+from gpureduce.xarray._vacancies import POSITIONS
+from gpureduce.xarray._variables import QUANTILE, Reduction
 
 Dims = Hashable | Iterable[Hashable] | EllipsisType | None
 
@@ -37,9 +39,8 @@ def checked_weights(weights: Any) -> xr.DataArray:
             raise invalid("weights cannot contain missing values: use weights.fillna(0)")
         return block
 
-    data = checked_operand("weights", weights).data
-    lazy = _variables.is_lazy(data)
-    data = data.map_blocks(checked, dtype=data.dtype) if lazy else checked(data)
+    data = _remote.fetched(checked_operand("weights", weights).variable).data
+    data = data.map_blocks(checked, dtype=data.dtype) if is_lazy(data) else checked(data)
     return weights.copy(deep=False, data=data)
 
 
@@ -54,8 +55,9 @@ def reduce(
         for name in _operands.NAMES
         if name in options
     }
-    reduction = replace(reduction, options=options)
     single = isinstance(x, xr.DataArray)
+    client = reduction.client or _remote.client_of([x] if single else x.data_vars.values())
+    reduction = replace(reduction, options=options, client=client)
     dataset, operands, grouping = _aligned(x, operands, grouping)
     known = list(x.dims)
     for each in [*operands.values(), *([grouping.keys] if grouping else [])]:
@@ -210,6 +212,7 @@ def _of_member(
         return _repeated(_of_member(name, x, operands, dims, None, reduction), grouping.sizes)
     # One of pandas' own types cannot be passed on, since it cannot be repeated.
     untouched = own.isdisjoint(dims) and not grouping and isinstance(x.dtype, np.dtype)
+    x = _remote.fetched(x) if untouched else x  # A result outlives its client.
     if not _holds_numbers(x) and reduction.statistics != ["count"]:
         if untouched:
             return dict.fromkeys(reduction.statistics, x.copy(deep=False))

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,13 @@ from gpureduce._client import Client, connect
 from gpureduce._errors import invalid
 from gpureduce._source import INPUT, Source
 from gpureduce._wire import integer, is_float
+from gpureduce.xarray import _placement, _remote
 from gpureduce.xarray._grouping import Grouping
+from gpureduce.xarray._placement import is_lazy
+from gpureduce.xarray._vacancies import NAN_IF_EMPTY, POSITIONS, Vacancies
 
 QUANTILE = "quantile"
-POSITIONS = frozenset({"argmin", "argmax"})
+_LONGEST_ROW = 16384  # A message still holds several of these.
 
 # The dimensions that each axis of an array runs through, in C order. With none its length is 1.
 _Axes = list[tuple[Hashable, ...]]
@@ -30,10 +33,6 @@ class Reduction:
     options: dict[str, Any]
     client: Client | None
     q: ArrayLike | None = None  # If it is set, the one statistic is "quantile" or "median".
-
-
-def is_lazy(array: Any) -> bool:
-    return hasattr(array, "__dask_graph__")
 
 
 def reduce(
@@ -56,12 +55,18 @@ def reduce(
         if len(set(each.dims)) < each.ndim:
             raise invalid(f"a dimension occurs twice in {each.dims}: rename one")
         sizes |= each.sizes
-    order = list(sizes)
-    if by_dim and POSITIONS.intersection(reduction.statistics):  # The order of `dims` breaks ties.
-        order = [dim for dim in order if dim not in dims] + dims
-    keyed = tuple(dim for dim in order if grouping and dim in grouping.keys.dims)
-    axes: _Axes = [keyed if dim in keyed else (dim,) for dim in order if dim not in keyed[1:]]
-    if set(dims).isdisjoint(sizes):
+    positions = POSITIONS.intersection(reduction.statistics)
+    # Positions count through the reduced dimensions, whose order also breaks ties.
+    counted = [dim for dim in (dims if by_dim else sizes) if dim in dims and dim in sizes]
+    x, operands = _placement.placed(x, operands, counted, grouping, bool(positions))
+    is_remote = _remote.of(x) is not None
+    if is_remote and grouping and grouping.keys.ndim > 1:
+        return _group_by_group(x, operands, dims, grouping, reduction)
+    key_dims = grouping.keys.dims if grouping else ()
+    order = _remote.stored_dims(x) if is_remote else _in_tiles(sizes, [*counted, *key_dims])
+    keyed = tuple(dim for dim in order if dim in key_dims)
+    axes = _axes(order, keyed)
+    if not counted:
         axes.append(())
     reduced = [axis for axis in axes if not axis or not set(dims).isdisjoint(axis)]
 
@@ -78,24 +83,33 @@ def reduce(
     if grouping:
         keys = _laid_out(grouping.keys, "groups", [keyed], sizes, False)
         options |= {"groups": keys, "num_groups": grouping.count, "by_axis": axes.index(keyed)}
-    arrays = _ask(values, reduction, options)
 
     kept = [axis for axis in axes if axis not in reduced or (grouping and axis == keyed)]
     if reduction.q is None:
         later = len(kept) - kept.index(keyed) - 1 if grouping else 0
-        arrays = _Vacancies(values, options, later, min_count).marked(arrays, reduction.statistics)
-    shape: dict[Hashable, int] = (
-        {QUANTILE: np.size(reduction.q)} if np.iterable(reduction.q) else {}
-    )
-    for axis in kept:
-        shape |= grouping.sizes if grouping and axis == keyed else {axis[0]: sizes[axis[0]]}
+        vacancies = Vacancies(values, options, later, min_count)
+        asked = replace(reduction, statistics=vacancies.needs(reduction.statistics))
+        arrays = vacancies.marked(_ask(values, asked, options), reduction.statistics)
+    else:
+        arrays = _ask(values, reduction, options)
+
+    def result_sizes(of: _Axes) -> dict[Hashable, int]:
+        found: dict[Hashable, int] = {}
+        if np.iterable(reduction.q):
+            found[QUANTILE] = np.size(reduction.q)
+        for axis in filter(kept.__contains__, of):
+            found |= grouping.sizes if grouping and axis == keyed else {axis[0]: sizes[axis[0]]}
+        return found
+
+    shape, shown = result_sizes(axes), result_sizes(_axes(list(sizes), keyed))
     in_place = in_place and len(keyed) == 1 and not is_lazy(options["groups"])
     last = [] if grouping is None or in_place else list(grouping.sizes)
     if grouping and np.iterable(reduction.q):
         last.append(QUANTILE)
 
     def variable(array: Any) -> xr.Variable:
-        return xr.Variable(tuple(shape), array.reshape(tuple(shape.values()))).transpose(..., *last)
+        labelled = xr.Variable(tuple(shape), array.reshape(tuple(shape.values())))
+        return labelled.transpose(*(dim for dim in shown if dim not in last), *last)
 
     results: dict[str, Any] = {}
     for name in reduction.statistics:
@@ -107,6 +121,48 @@ def reduce(
             raise invalid(f"{name} by keys of several dimensions needs a list of dimensions")
         else:
             results[name] = variable(arrays[name])
+    return results
+
+
+def _axes(order: list[Hashable], keyed: tuple[Hashable, ...]) -> _Axes:
+    """The keys' dimensions become one axis."""
+    return [keyed if dim in keyed else (dim,) for dim in order if dim not in keyed[1:]]
+
+
+def _in_tiles(sizes: Mapping[Hashable, int], reduced: list[Hashable]) -> list[Hashable]:
+    """The order in which to send values, so that those of an output arrive close together.
+
+    A server then finishes outputs as it goes, and does not revisit them all at each step of time.
+    A short last dimension stays last, since its rows are quick to copy.
+    """
+    kept = [dim for dim in sizes if dim not in reduced]
+    last = [dim for dim in list(sizes)[-1:] if dim in kept and sizes[dim] <= _LONGEST_ROW]
+    return [*(dim for dim in kept if dim not in last), *dict.fromkeys(reduced), *last]
+
+
+def _group_by_group(
+    x: xr.Variable,
+    operands: dict[str, xr.Variable],
+    dims: list[Hashable],
+    grouping: Grouping,
+    reduction: Reduction,
+) -> dict[str, xr.Variable]:
+    """A file's axes cannot be joined into one for the keys, so each group is asked as a mask."""
+    dims = [*dims, *(dim for dim in grouping.keys.dims if dim not in dims)]
+    found: dict[str, list[xr.Variable]] = {name: [] for name in reduction.statistics}
+    for group in range(grouping.count):
+        members = grouping.keys == group
+        mask = members & operands["where"] if "where" in operands else members
+        for name, y in reduce(x, operands | {"where": mask}, dims, None, reduction).items():
+            is_empty = name in NAN_IF_EMPTY and not members.any()
+            found[name].append(y.where(False) if is_empty else y)
+    last = [QUANTILE] if np.iterable(reduction.q) else []
+    results = {}
+    for name, parts in found.items():
+        stacked = np.stack([part.values for part in parts], -1)
+        shape = (*parts[0].shape, *grouping.sizes.values())
+        whole = xr.Variable((*parts[0].dims, *grouping.sizes), stacked.reshape(shape))
+        results[name] = whole.transpose(..., *last)
     return results
 
 
@@ -127,6 +183,8 @@ def _laid_out(
     whole: bool = False,
 ) -> Any:
     """The array with these axes. Unless `whole`, those along which it is constant have length 1."""
+    if (remote := _remote.of(variable)) is not None:  # The axes follow those of the file.
+        return remote.handle
     array, own = _array_of(variable, name, skipna), variable.dims
     if axes == [(dim,) for dim in own] and own:
         return array
@@ -146,7 +204,7 @@ def _laid_out(
 
 
 def _ask(values: Any, reduction: Reduction, options: dict[str, Any]) -> dict[str, Any]:
-    """The plain results, which are lazy if any array is. Statistics come with their count."""
+    """The plain results, which are lazy if any array is."""
     client = reduction.client
     with contextlib.ExitStack() as stack:
         asked: Any
@@ -161,64 +219,7 @@ def _ask(values: Any, reduction: Reduction, options: dict[str, Any]) -> dict[str
             asked = client or stack.enter_context(connect())
         if reduction.q is not None:
             return {reduction.statistics[0]: asked.quantile(values, reduction.q, **options)}
-        return dict(asked.stats(values, reduction.statistics, **options))
-
-
-class _Vacancies:
-    """Gives outputs with too few values what xarray does: a NaN, or for a position an error.
-
-    A result's type depends on what is known before the values are read, so that a lazy one has it.
-    """
-
-    def __init__(self, values: Any, options: dict[str, Any], later_axes: int, min_count: int):
-        self._min_count = min_count
-        self._booleans = values.dtype == bool and "minus" not in options
-        self._occupied: Any = None  # Which bins have positions, unless all are known to.
-        self._fewest = math.prod(  # The least count that an output of integers can have.
-            values.shape[axis] for axis in options["axis"] if axis != options.get("by_axis")
-        )
-        if (keys := options.get("groups")) is not None:
-            members = np.bincount(keys + 1, minlength=options["num_groups"] + 1)[1:]
-            self._fewest *= 0 if is_lazy(keys) else int(members.min())
-            if is_lazy(keys) or not members.all():
-                self._occupied = (members > 0).reshape(-1, *[1] * later_axes)
-        filtered = options.keys() & {"where", "missing", "valid_range", "other"}
-        if filtered or np.ma.is_masked(values):
-            self._fewest = 0
-
-    def marked(self, results: dict[str, Any], statistics: list[str]) -> dict[str, Any]:
-        return {name: self._marked(name, results[name], results["count"]) for name in statistics}
-
-    def _marked(self, name: str, result: Any, count: Any) -> Any:
-        integers = result.dtype.kind in "iu"
-        if name in ("min", "max") and integers:
-            if self._fewest == 0:
-                return _nan_unless(count > 0, result)
-            return _never_vacant(name, result, count).astype(
-                bool if self._booleans else result.dtype
-            )
-        if name in POSITIONS:
-            return _never_vacant(name, result, count)
-        if name == "sum" and integers and self._booleans:
-            result = result.astype(np.int64)
-        if name == "sum" and self._min_count > (self._fewest if integers else 0):
-            return _nan_unless(count >= self._min_count, result)
-        if name in ("sum", "norm") and self._occupied is not None:
-            return _nan_unless(self._occupied, result)
-        return result
-
-
-def _nan_unless(keep: Any, result: Any) -> Any:
-    floats = result if is_float(result.dtype) else result.astype(np.float64)
-    return np.where(keep, floats, np.array(np.nan, floats.dtype))
-
-
-def _never_vacant(name: str, result: Any, count: Any) -> Any:
-    def checked(block: Any, counts: Any) -> Any:
-        if not np.all(counts):
-            raise invalid(f"an output has no values, or only NaNs, so it has no {name}")
-        return block
-
-    if is_lazy(result):
-        return result.map_blocks(checked, count, dtype=result.dtype)
-    return checked(result, count)
+        if len(reduction.statistics) > 1:
+            return dict(asked.stats(values, reduction.statistics, **options))
+        (name,), options = reduction.statistics, dict(options)
+        return {name: asked._one(name, values, options.pop("axis"), options)}

@@ -1,0 +1,89 @@
+"""Opens a server's file as an xarray Dataset. xarray itself decodes the labels."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gpureduce import _files
+from gpureduce._client import Client
+from gpureduce._dataset import Dataset, attributes, handle
+from gpureduce._errors import warn
+from gpureduce._proto import dataset_pb2 as pb
+from gpureduce._transport import Call
+from gpureduce._wire import is_float, listed
+from gpureduce.xarray._remote import RemoteArray
+
+# The server has already done what these attributes ask.
+_APPLIED = (
+    *("scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value"),
+    *("_ARRAY_DIMENSIONS", "_Encoding"),
+)
+
+
+def open_dataset(
+    client: Client, name: str, decode_times: Any, drop_variables: str | Iterable[str]
+) -> xr.Dataset:
+    call = Call(client._pool)
+    group, dropped = _files.group(call, name), listed(drop_variables)
+    stored: dict[str, xr.Variable] = {}
+    handles: dict[str, Dataset] = {}
+    unnamed: dict[tuple[int, int], str] = {}
+    for variable in group.variables:
+        if variable.name in dropped:
+            continue
+        if not variable.HasField("dataset"):
+            warn(f"{variable.name!r} is left out: {variable.error}")
+            continue
+        described = variable.dataset
+        attrs = {k: v for k, v in attributes(described.attrs).items() if k not in _APPLIED}
+        if described.text:
+            values = _files.texts(call, described)
+        else:
+            own = handles[variable.name] = handle(described, "")
+            _files.warn_of_zero_fill(own)
+            values = np.broadcast_to(np.zeros((), own.dtype), own.shape)
+            if own._missing:
+                attrs["_FillValue"] = own._missing[0]
+        stored[variable.name] = xr.Variable(_dims(described, unnamed), values, attrs)
+
+    def decoded() -> xr.Dataset:
+        raw = xr.Dataset(stored, attrs=attributes(group.attrs))
+        return xr.decode_cf(raw, decode_times=decode_times, concat_characters=False)
+
+    with warnings.catch_warnings():  # Zeros stand in for the values, to learn what each becomes.
+        warnings.simplefilter("ignore")
+        trial = decoded()
+    remote = {key: own for key, own in handles.items() if _stays(trial, key)}
+    for key in handles.keys() - remote.keys():
+        stored[key].data = _with_one_fill(call, handles[key])
+    dataset = decoded()
+    for key, own in remote.items():
+        each = dataset.variables[key]
+        each.data = RemoteArray(client, own, each.dtype, range(own.ndim))
+    return dataset.load()
+
+
+def _stays(dataset: xr.Dataset, name: str) -> bool:
+    """Coordinates, single values, and what xarray makes into times or booleans are fetched."""
+    variable = dataset.variables[name]
+    numbers = variable.dtype.kind in "iu" or is_float(variable.dtype)
+    return numbers and variable.ndim > 0 and name in dataset.data_vars
+
+
+def _with_one_fill(call: Call, dataset: Dataset) -> Any:
+    values = _files.values(call, dataset)
+    for other in dataset._missing[1:]:
+        values[values == other] = dataset._missing[0]
+    return values
+
+
+def _dims(dataset: pb.Dataset, unnamed: dict[tuple[int, int], str]) -> list[str]:
+    """Axes without names share one if they are as long, as they do in the NetCDF library."""
+    lengths = list(dataset.shape)
+    return list(dataset.dims) or [
+        unnamed.setdefault((length, lengths[:axis].count(length)), f"phony_dim_{len(unnamed)}")
+        for axis, length in enumerate(lengths)
+    ]
