@@ -22,7 +22,7 @@ JOBS = "request_duration_seconds"
 STAGES = "stage_duration_seconds"
 OK = 'code="OK"'
 REDUCTIONS = 'method=~"Reduce|ReduceStream|Merge"'
-DATASET_CALLS = 'method=~"Put|Get|List|Delete"'
+DATASET_CALLS = 'method=~"Put|Get|List|Delete|ListFiles|GetGroup|Fetch"'
 # What GpureduceErrors counts. A client that seeks an upload asks each replica in turn.
 WORK = 'method!~"Get|List|Delete", code!="NOT_FOUND"'
 
@@ -331,6 +331,31 @@ def datasets() -> Iterator[AnyPanel]:
     )
 
 
+def cache() -> Iterator[AnyPanel]:
+    reads = "chunk_reads_total"
+    hits = rate(reads, 'result="hit"', by="instance")
+    yield graph(
+        "Cached chunks",
+        "The decoded chunks of NetCDF, HDF5 and Zarr. They count in the dataset budget, and the "
+        "least recently used make way.",
+        "bytes",
+        {"{{instance}}": select("chunk_cache_bytes")},
+    )
+    yield graph(
+        "Chunk reads",
+        "hit: a query found the chunk in the cache. miss: it was read and decoded.",
+        "ops",
+        {"{{result}}": rate(reads, by="result")},
+    )
+    yield graph(
+        "Cache hits",
+        "The share of chunks found in the cache. If it stays low while the dataset budget is full, "
+        "the stores in use are larger than --max-dataset-bytes.",
+        "percentunit",
+        {"{{instance}}": f"{hits} / ({rate(reads, by='instance')} > 0)"},
+    ).axis_soft_max(1)
+
+
 def backends() -> Iterator[AnyPanel]:
     columns = ["instance", "backend", "device", "version"]
     replicas = query(f"max by ({', '.join(columns)}) ({select('build_info')})")
@@ -379,6 +404,7 @@ def build() -> model.Dashboard:
         "Where does the time go?": stages(),
         "Is batching working?": batching(),
         "How near are the limits?": chain(limits(), datasets()),
+        "Is the cache working?": cache(),
         "Who is using it?": callers(),
         "Which backend does each replica run?": backends(),
     }

@@ -103,6 +103,18 @@ def upload_and_miss(server):
         reduce_dataset(server.address, "absent")
 
 
+def read_a_store_twice(server, directory):
+    """Its two chunks miss, and then hit."""
+    store = directory / "store.zarr"
+    store.mkdir()
+    array = {"zarr_format": 2, "shape": [4], "chunks": [2], "dtype": "|u1", "order": "C"}
+    array |= dict.fromkeys(["compressor", "fill_value", "filters"])
+    (store / ".zarray").write_text(json.dumps(array))
+    for chunk in "01":
+        (store / chunk).write_bytes(b"\1\2")
+    assert [reduce_dataset(server.address, store.name) for _ in range(2)] == [6, 6]
+
+
 def refuse_a_job(server):
     with pytest.raises(Failed, match="outputs"):
         command = ["gpureduce", "reduce", "-", "--segment-size=1", "--server", server.address]
@@ -116,7 +128,7 @@ def watched(tmp_path_factory):
     directory = tmp_path_factory.mktemp("prometheus")
     port = free_port()
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(Server(*SERVER_FLAGS))
+        server = stack.enter_context(Server(*SERVER_FLAGS, "--data-dir", directory))
         config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
         config["global"]["scrape_interval"] = "1s"
         config["rule_files"] = [str(ALERTS)]
@@ -137,6 +149,7 @@ def watched(tmp_path_factory):
         runs["Reduce"] = (prometheus.after_next_scrape(), report, time_transport())
         refuse_a_job(server)
         upload_and_miss(server)
+        read_a_store_twice(server, directory)
         yield prometheus.after_next_scrape(), runs
 
 
@@ -206,8 +219,15 @@ def test_prometheus_counted_each_job_the_refusal_and_the_upload(watched):
         count = 'gpureduce_request_duration_seconds_count{code="OK"}'
         assert after.value(count, method=method) == report["requests"]
     assert prometheus.value(QUERIES["Refused: {{reason}}"], reason="too_large") > 0
-    assert prometheus.value(QUERIES["Dataset memory: {{instance}}"]) == 1 << 20
-    assert prometheus.value(QUERIES["Dataset budget: {{instance}}"]) == 1 / 4
+    held = (1 << 20) + prometheus.value(QUERIES["Cached chunks: {{instance}}"])
+    assert prometheus.value(QUERIES["Dataset memory: {{instance}}"]) == held
+    assert prometheus.value(QUERIES["Dataset budget: {{instance}}"]) == held / (4 << 20)
+
+
+def test_the_cache_row_shows_a_store_that_was_read_twice(watched):
+    prometheus, _ = watched
+    assert prometheus.value(QUERIES["Cached chunks: {{instance}}"]) >= 4
+    assert prometheus.value(QUERIES["Cache hits: {{instance}}"]) == pytest.approx(0.5)
 
 
 def test_the_callers_row_accounts_for_the_work(watched):
