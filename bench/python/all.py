@@ -57,6 +57,7 @@ SCRIPTS: dict[str, dict[str, tuple[float, float]]] = {
     "small_arrays.py": {"small_arrays": (35, 200)},
     "accumulators.py": {"accumulator_adds": (1, 5)},
     "table_group_by.py": {"table_group_by": (5, 30)},
+    "cube.py": {"cube_cold": (1.5, 5), "cube_warm": (30, 300)},
     "cpu.py": {"cpu_sum": (1.2, 2), "cpu_stats": (6, 12)},
 }
 TARGETS: dict[str, tuple[float, float]] = {**KERNELS, **SERVICE, **ChainMap(*SCRIPTS.values())}
@@ -67,7 +68,7 @@ def run(*command: str | Path) -> Iterator[Row]:
     environment = {
         **os.environ,
         "PATH": f"{ROOT / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(ROOT / "client" / "python"),
+        "PYTHONPATH": f"{ROOT / 'client' / 'python'}{os.pathsep}{os.environ.get('PYTHONPATH', '')}",
     }
     with subprocess.Popen(
         [*command, "--json"], stdout=subprocess.PIPE, text=True, env=environment

@@ -33,10 +33,10 @@ def local_server(*extra_flags: str) -> contextlib.AbstractContextManager[str]:
 
 
 @contextlib.contextmanager
-def server_with_socket() -> Iterator[tuple[str, str]]:
+def server_with_socket(*extra_flags: str) -> Iterator[tuple[str, str]]:
     """Gives its TCP address, and that of its Unix socket."""
     with (
         tempfile.TemporaryDirectory() as directory,
-        local_server("--unix-socket", f"{directory}/socket") as address,
+        local_server("--unix-socket", f"{directory}/socket", *extra_flags) as address,
     ):
         yield address, f"unix:{directory}/socket"
