@@ -60,6 +60,12 @@ absl::StatusOr<DType> CommonType(std::span<const Recoding> recodings, bool widen
   const bool inexact = any([&](DType each) {
     return each == DType::kUint64 || (floats && each == DType::kInt64 && !recodings[0].scale);
   });
+  // Recoding knows only the types that NumPy has.
+  const bool foreign =
+      any([](DType each) { return each == DType::kBfloat16 || each > DType::kUint64; });
+  if (foreign)
+    return Unreadable(
+        "the files' values are of different types, and some are bfloat16 or 8-bit floats");
   if (inexact) return Unreadable("the files' values are of types that no one type holds exactly");
   if (!floats) return DType::kInt64;
   const bool narrow = !recodings[0].scale &&

@@ -3,6 +3,8 @@
 #include <H5FDdevelop.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <list>
 #include <map>
 #include <mutex>
@@ -43,7 +45,36 @@ struct OpenFile {
     return absl::OkStatus();
   }
 
+  // A global heap, which holds strings and NetCDF's lists of dimensions, has no checksum. The
+  // library steps through one by its objects' sizes, and at a step of 0 it would hold its lock
+  // forever.
+  absl::Status CheckHeap(int64_t start) {
+    // Of the heap, and of each object: an object starts with its number, and both end with a size.
+    constexpr uint64_t kHeaderBytes = 16;
+    uint16_t number = 0;
+    uint64_t size = 0;
+    const auto read_header = [&](uint64_t at) {
+      std::array<std::byte, kHeaderBytes> header{};
+      absl::Status status = Read(start + static_cast<int64_t>(at), header);
+      std::memcpy(&number, header.data(), sizeof number);
+      std::memcpy(&size, &header[8], std::min(size_bytes, sizeof size));
+      return status;
+    };
+    GPUREDUCE_RETURN_IF_ERROR(read_header(0));
+    const uint64_t end = std::min<uint64_t>(size, file->object.bytes - start);
+    for (uint64_t at = kHeaderBytes; at + kHeaderBytes <= end;) {
+      GPUREDUCE_RETURN_IF_ERROR(read_header(at));
+      if (size > end - at || (number == 0 && size == 0))
+        return Unreadable("its HDF5 heap at byte ", start, " is damaged");
+      // Object 0 is the free space, whose size includes its header.
+      at += number == 0 ? size : kHeaderBytes + (size + 7) / 8 * 8;
+    }
+    return absl::OkStatus();
+  }
+
   const Hdf5File* file;
+  // How long the file's sizes are.
+  size_t size_bytes = sizeof(uint64_t);
   std::map<int64_t, std::vector<std::byte>> pages = {};
   absl::Status read_error = {};
   // Last, since closing it may use the others.
@@ -93,6 +124,10 @@ const H5FD_class_t kDriver = {
           OpenFile& open = *Ours(file).open;
           open.read_error.Update(
               open.Read(static_cast<int64_t>(offset), {static_cast<std::byte*>(to), size}));
+          if (open.read_error.ok() &&
+              std::string_view(static_cast<char*>(to), size).starts_with("GCOL\1")) {
+            open.read_error = open.CheckHeap(static_cast<int64_t>(offset));
+          }
           return open.read_error.ok() ? 0 : -1;
         },
     .write = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t, size_t, const void*) { return -1; },
@@ -139,7 +174,9 @@ absl::Status OpenInLibrary(Library& library, OpenFile& open) {
     return Hdf5Error("it");
   // The driver ignores the name. No file has this one, should the library try another driver.
   open.id = Hid(H5Fopen("/dev/null/hdf5", H5F_ACC_RDONLY, *access));
-  return open.id.valid() ? absl::OkStatus() : Hdf5Error("it");
+  if (!open.id.valid()) return Hdf5Error("it");
+  H5Pget_sizes(*Hid(H5Fget_create_plist(*open.id)), nullptr, &open.size_bytes);
+  return absl::OkStatus();
 }
 
 }  // namespace

@@ -86,6 +86,17 @@ def test_a_netcdf_file_that_is_cut_short_says_so(served, kind, keep):
     assert '"a.nc"' in message and ("cut short" in message or "HDF5 cannot read" in message)
 
 
+def test_a_damaged_hdf5_heap_does_not_hold_the_library(served):
+    with h5py.File(served.folder / "a.h5", "w") as file:
+        file.create_dataset("v", data=VALUES).attrs["units"] = "K"
+    data = bytearray((served.folder / "a.h5").read_bytes())
+    # The size of the free space, after the heap's header and its one string.
+    at = data.index(b"GCOL") + 48
+    data[at : at + 8] = (64).to_bytes(8, "little")
+    (served.folder / "a.h5").write_bytes(data)
+    assert "its HDF5 heap" in served.refusal("a.h5:v")
+
+
 def test_other_codecs_are_refused_by_name(served):
     make_zarr(served.folder / "a", name="v", zarr_format=2, compressors=numcodecs.BZ2())
     make_zarr(served.folder / "a", name="w", zarr_format=2, filters=numcodecs.Delta("f8"))

@@ -1,5 +1,7 @@
 """Files that a "*" joins."""
 
+import json
+
 import cftime
 import netCDF4
 import numpy as np
@@ -132,3 +134,16 @@ def test_no_match_is_passed_over(served):
     assert '"b.nc" has no variable "v"' in served.refusal("*.nc:v", Code.NOT_FOUND)
     (served.folder / "b.nc").write_text("a download that failed")
     assert '"b.nc": it is none of' in served.refusal("*.nc:v")
+
+
+def test_bfloat16_joins_only_its_own_kind(served):
+    def save_tensor(name, dtype, data):
+        tensor = {"dtype": dtype, "shape": [1], "data_offsets": [0, len(data)]}
+        header = json.dumps({"w": tensor}).encode()
+        (served.folder / name).write_bytes(len(header).to_bytes(8, "little") + header + data)
+
+    save_tensor("a", "BF16", b"\x80\x3f")
+    save_tensor("b", "BF16", b"\x00\x40")
+    assert served.stats("*:w")["sum"] == 3
+    save_tensor("c", "F32", bytes(4))
+    assert "different types" in served.refusal("*:w")

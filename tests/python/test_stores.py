@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 import zarr
 from served import same_bits
-from wire import Code, array, dataset
+from wire import Code, array, columns, dataset, pb, request
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -80,14 +80,14 @@ def test_missing_values_are_rounded_to_the_stored_type_and_valid_range_is_ignore
 
 @pytest.fixture
 def gappy(served):
-    columns = {
+    given = {
         "x": [1, 2, NAN, 4, 8],
         "y": [1, NAN, 1, 1, 1],
         "keys": [0, NAN, 1, 1, 0],
         "mask": [1, NAN, 1, 1, 0],
         "plain": [1, 2, NAN, 4, 8],
     }
-    data = xr.Dataset({name: ("t", np.array(v, float)) for name, v in columns.items()})
+    data = xr.Dataset({name: ("t", np.array(v, float)) for name, v in given.items()})
     data["whole"] = data.y
     encoding = {name: {"dtype": "u1", "_FillValue": 255} for name in ("keys", "mask", "whole")}
     save(data, served.folder / "a.nc", plain={"_FillValue": None}, **encoding)
@@ -105,6 +105,25 @@ def test_an_operands_gaps_leave_their_values_out(served, gappy, y, operand, tota
     given["where"] = {"array": array(np.uint8([0, 1, 1, 1, 1]))}
     assert served.stats("a.nc:x", ["count"], skipna=True, **given)["count"] == 2
     assert "only with skipna" in served.refusal("a.nc:x", **given)
+
+
+def test_states_merge_whether_or_not_their_slices_have_gaps(served, gappy):
+    def state(index):
+        weights = {"dataset": dataset("b:y", index)}
+        sent = request(dataset("b:x", index), weights=weights, return_state=True)
+        return {"state": served.reduce(sent).state}
+
+    with xr.open_dataset(served.folder / "a.nc") as data:
+        save(
+            data[["x", "y"]].drop_encoding(),
+            served.folder / "b",
+            3,
+            x={"chunks": [1]},
+            y={"chunks": [1]},
+        )
+    parts = [state(np.s_[3:]), state(np.s_[:3]), {"finish": {}}]
+    (reply,) = served.merge(pb.MergeRequest(**part) for part in parts)
+    assert columns(reply.results)["sum"] == 13
 
 
 def test_gaps_in_keys_and_masks_leave_their_values_out(served, gappy):
