@@ -135,9 +135,11 @@ absl::StatusOr<bool> Stepper::Take(const step::Survey& step, Turn& turn) {
 absl::StatusOr<bool> Stepper::Take(const step::Sink& step, Turn& turn) {
   const Box& box = step.input.box;
   const int64_t words = box.Outputs() * Slots::WordsFor(context_.spec.Needs());
-  int64_t passes =
-      DivideUp(words, std::max(std::min(kCachedWords, MostSpareWords()), spare_.words));
-  if (passes > kMostCachedPasses) passes = DivideUp(words, MostSpareWords());
+  const bool has_linear = Slots::HasLinear(context_.spec.Needs(), context_.spec.ResultTypes());
+  const int64_t cached_passes =
+      DivideUp(words - (has_linear ? 0 : 4 * box.Outputs()), kCachedWords);
+  const int64_t passes = std::max(DivideUp(words, std::max(MostSpareWords(), spare_.words)),
+                                  cached_passes <= kMostCachedPasses ? cached_passes : 1);
   const int64_t head = HeadOutputs(box, 1, DivideUp(box.Outputs(), passes), /*listed=*/false);
   if (head < box.Outputs(box.OuterOutputAxis())) {
     PushHalves(step, head, turn);

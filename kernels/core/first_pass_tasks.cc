@@ -14,6 +14,7 @@ namespace gpureduce::core {
 namespace {
 
 constexpr Family kEstimates{.kind = Kind::kEstimates};
+constexpr Family kSingles{.kind = Kind::kSingles};
 constexpr Family kSlots{.kind = Kind::kSlots};
 constexpr int64_t kReportsBytes = Sequel::kReportBytes + sizeof(FaultReport);
 // A tile repays the clearing and adding up of its shared memory from about this many keys.
@@ -21,6 +22,8 @@ constexpr int64_t kKeysWorthTile = 8192;
 // The values that a survey looks at, and the most tiles that any task of it has.
 constexpr int64_t kSampleValues = 1 << 17;
 constexpr int64_t kMostSurveyTiles = 512;
+// A lane that adds to slots takes a whole line of this length.
+constexpr int64_t kLeastKeyedLine = 8;
 // Any further outputs that are put off go to the exact pass.
 constexpr int64_t kMostPutOff = 1 << 19;
 
@@ -93,9 +96,11 @@ absl::Status TaskWriter::Write(const step::Estimate& step) {
   if (lists.records != nullptr) GPUREDUCE_RETURN_IF_ERROR(AwaitRecords(*lists.records));
   if (step.open != nullptr) GPUREDUCE_RETURN_IF_ERROR(AwaitRecords(*step.open));
   const int64_t outputs = box.Outputs();
-  const Crewing crewing(box, family_.kind, spec_.dtype, spec_.runs, step.turns, blocks_);
+  const Crewing crewing(box, family_.kind, spec_.dtype, spec_.runs, step.turns, blocks_,
+                        setting_.context.is_uneven ? 0 : pipeline_.executor().Blocks(kSingles));
+  if (crewing.has_singles()) Use(kSingles, &step.input);
   const bool ragged = box.group_axis >= 0 || (box.cut_axis >= 0 && spec_.cut == CutKind::kOffsets);
-  const auto rounds = RoundsOf(crewing, ragged && step.turns == 1);
+  const auto rounds = RoundsOf(crewing, ragged && step.turns == 1 && !crewing.has_singles());
 
   // The rounds run one after another, so they share this memory.
   int64_t units = 0;
@@ -119,7 +124,7 @@ absl::Status TaskWriter::Write(const step::Estimate& step) {
   FirstPass& pass = task.first_pass;
   crewing.Describe(setting_.cut, input_->values, lists.records != nullptr && !lists.sorted, task);
   const bool narrow =
-      family_.kind == Kind::kEstimates && !IsFloat(spec_.dtype) && SizeOf(spec_.dtype) <= 2;
+      family_.kind != Kind::kTermEstimates && !IsFloat(spec_.dtype) && SizeOf(spec_.dtype) <= 2;
   task.filter = narrow && spec_.filter.active ? Narrowed(spec_.filter, spec_.dtype) : spec_.filter;
   DescribeOperands(box, task);
   if (lists.records != nullptr) {
@@ -138,9 +143,11 @@ absl::Status TaskWriter::Write(const step::Estimate& step) {
     task.records = step.open->data();
     step.open->busy_batch = pipeline_.building();
   }
+  const bool may_be_uneven = crewing.has_singles() && ragged;
+  if (may_be_uneven) pass.longest = crewing.Longest(crewing.crew());
   if (step.turn + 1 == step.turns) {
     Aim(task, {box.output, box.output + outputs});
-    sequel().AskWhatIsUnsettled(step.input, pipeline_, pass);
+    sequel().AskWhatIsUnsettled(step.input, pipeline_, pass, may_be_uneven);
   }
 
   task.tiles = std::min<int64_t>(DivideUp(outputs, pass.crew.width) * pass.crew.tiles, blocks_);
@@ -151,6 +158,7 @@ absl::Status TaskWriter::Write(const step::Estimate& step) {
     Task& next = pipeline_.Add(at == 1 ? Phase::kCombine : Phase::kFinish) = *last;
     next.first_pass.given = last->first_pass.put_off = reinterpret_cast<uint32_t*>(list);
     last->first_pass.longest = rounds[at - 1].longest;
+    next.first_pass.longest = INT64_MAX;
     next.first_pass.crew = rounds[at].crew;
     next.tiles = TilesForKeys(box.Values(), blocks_);
     last = &next;
@@ -217,7 +225,7 @@ absl::Status TaskWriter::Write(const step::UseSlots& step) {
   GPUREDUCE_RETURN_IF_ERROR(pipeline_.Reserve(family_, {.outbox_bytes = sizeof(FaultReport)}));
   Task& task = AddAction(step.action == Action::kScatter ? Phase::kAccumulate : Phase::kCombine,
                          step.action, 0);
-  Describe(Tiling(step.input.box, setting_.cut, /*blocks=*/0), task);
+  Describe(Tiling(step.input.box, setting_.cut, /*blocks=*/0, kLeastKeyedLine), task);
   task.tiles = TilesForKeys(step.input.box.Values(), blocks_);
   task.records = step.slots->data();
   task.first_pass.scale = step.scale;

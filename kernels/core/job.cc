@@ -48,15 +48,13 @@ uint32_t FingerprintEdges(std::span<const double> edges) {
   return FingerprintOffsets(bits);
 }
 
-// The exact pass has less to set up for each output. It adds narrow floats of any range at memory
-// speed, and the totals of a few values nearly always fit its registers.
+// The exact pass adds narrow floats of any range at memory speed, and has less to set up in a
+// single block. In between, the first pass is quicker by the two phases that it does without.
 bool ExactPassIsQuicker(const JobContext& context, int64_t values) {
-  constexpr int64_t kFewValues = 16;
-  // With fewer, sharing a kernel with other small jobs matters more.
-  constexpr int64_t kManyValues = 1 << 22;
-  if (context.family.HasExtras() || context.spec.resident_offsets) return false;
-  return context.family.Index() == Family{Arithmetic::kFloat32, Kind::kSums}.Index() ||
-         (values >= kManyValues && values / kFewValues <= context.spec.OutputsAtLeast());
+  constexpr int64_t kFewValues = 1 << 14;
+  constexpr int64_t kManyValues = 1 << 25;
+  return context.family.Index() == Family{Arithmetic::kFloat32, Kind::kSums}.Index() &&
+         !context.spec.resident_offsets && (values <= kFewValues || values >= kManyValues);
 }
 
 // How many of a box's first outputs are consecutive.

@@ -96,6 +96,9 @@ struct JobContext {
 
   // Of the offsets or the edges, for a state.
   uint32_t bounds_fingerprint = 0;
+  // Whether singles have left segments unsettled, which may have been too long for one thread. It
+  // is the driving thread's.
+  bool is_uneven = false;
   // Whether tasks finish the quantiles themselves (see step::Rank), so that no cursors come back.
   bool ranks_lines = false;
   // What an output takes in a piece of the outbox. Unless it is for a state, it takes as much in a

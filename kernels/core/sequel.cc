@@ -46,28 +46,30 @@ struct Sequel::Report {
   Input input;
   int64_t count;
   int bucket_log;
+  bool tries_crews;
   bool of_survey;
   bool checks_order;
   bool prefers_list;
 };
 
-void Sequel::AskWhatIsUnsettled(const Input& input, TaskPipeline& pipeline, FirstPass& pass) {
+void Sequel::AskWhatIsUnsettled(const Input& input, TaskPipeline& pipeline, FirstPass& pass,
+                                bool tries_crews) {
   const int64_t last = input.box.Outputs() - 1;
   pass.bucket_log = std::max(BitWidth(last) - kMarksLog, 0);
   const int64_t marks = (last >> pass.bucket_log) + 1;
   std::byte* const piece = pipeline.TakeOutbox(sizeof(Report) + marks);
-  pass.unsettled =
-      reinterpret_cast<uint8_t*>(new (piece) Report{input, marks, pass.bucket_log} + 1);
+  pass.unsettled = reinterpret_cast<uint8_t*>(
+      new (piece) Report{input, marks, pass.bucket_log, tries_crews} + 1);
   std::memset(pass.unsettled, 0, marks);
   pipeline.Deliver(piece, *this, {});
 }
 
 Finding* Sequel::AskForFindings(const step::Survey& survey, int64_t tiles, TaskPipeline& pipeline) {
   std::byte* const piece = pipeline.TakeOutbox(sizeof(Report) + tiles * sizeof(Finding));
-  auto* const findings =
-      reinterpret_cast<Finding*>(new (piece) Report{survey.input, tiles, 0, /*of_survey=*/true,
-                                                    survey.checks_order, survey.prefers_list} +
-                                 1);
+  auto* const findings = reinterpret_cast<Finding*>(
+      new (piece) Report{survey.input, tiles, 0, false, /*of_survey=*/true, survey.checks_order,
+                         survey.prefers_list} +
+      1);
   std::uninitialized_fill_n(findings, tiles, Finding());
   pipeline.Deliver(piece, *this, {});
   return findings;
@@ -82,12 +84,16 @@ void Sequel::Redo(const Report& report) {
   const Box& box = report.input.box;
   const std::span<const uint8_t> marks = report.Items<uint8_t>();
   if (std::memchr(marks.data(), 1, marks.size()) == nullptr) return;
+  context_.is_uneven |= report.tries_crews;
   const int64_t outputs = box.Outputs();
   OutputRange range;
   const auto redo = [&] {
-    ForEachWithin(
-        box, {box.output + range.begin, box.output + range.end}, cut_,
-        [&](const Box& part) { steps_.push_back({step::Produce{WithBox(report.input, part)}}); });
+    ForEachWithin(box, {box.output + range.begin, box.output + range.end}, cut_,
+                  [&](const Box& part) {
+                    const Input input = WithBox(report.input, part);
+                    steps_.push_back(report.tries_crews ? Step{step::Estimate{input}}
+                                                        : Step{step::Produce{input}});
+                  });
   };
   for (int64_t mark = 0; mark < report.count; ++mark) {
     if (marks[mark] == 0) continue;
@@ -96,7 +102,8 @@ void Sequel::Redo(const Report& report) {
     // Each range of groups reads all the keys again, so it is as long as its records allow.
     const bool joins =
         context_.spec.routed()
-            ? (end - range.begin) * context_.format.words <= TaskPipeline::kScratchWords
+            ? report.tries_crews ||
+                  (end - range.begin) * context_.format.words <= TaskPipeline::kScratchWords
             : (begin - range.end) * DivideUp(box.Values(), outputs) <= kValuesWorthTask;
     if (range.size() != 0 && !joins) redo();
     range = {range.size() != 0 && joins ? range.begin : begin, end};

@@ -20,11 +20,13 @@ class Sequel final : public TaskPipeline::Recipient {
   static constexpr int64_t kReportBytes = 16 << 10;
 
   // Both must outlive every call.
-  Sequel(const JobContext& context, const Cut& cut) : context_(context), cut_(cut) {}
+  Sequel(JobContext& context, const Cut& cut) : context_(context), cut_(cut) {}
 
   // These take a report from the pipeline's outbox, and point a task's first_pass at it. The first
   // is for a task that settles all the outputs of a box. The second is for the tiles of a survey.
-  void AskWhatIsUnsettled(const Input& input, TaskPipeline& pipeline, FirstPass& pass);
+  // With `tries_crews`, what is unsettled goes to the crews before the exact pass.
+  void AskWhatIsUnsettled(const Input& input, TaskPipeline& pipeline, FirstPass& pass,
+                          bool tries_crews = false);
   Finding* AskForFindings(const step::Survey& survey, int64_t tiles, TaskPipeline& pipeline);
 
   void Receive(const std::byte* piece, OutputRange outputs) override;
@@ -38,7 +40,7 @@ class Sequel final : public TaskPipeline::Recipient {
   void Redo(const Report& report);
   void FollowSurvey(const Report& report);
 
-  const JobContext& context_;
+  JobContext& context_;
   const Cut& cut_;
   std::vector<Step> steps_;
 };

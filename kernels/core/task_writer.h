@@ -21,7 +21,7 @@ class TaskWriter {
  public:
   // Everything here must outlive the writer.
   struct Setting {
-    const JobContext& context;
+    JobContext& context;
     const Cut& cut;
     // The executor's copy of the cut's bounds, or of a histogram's thresholds.
     const std::byte* bounds;

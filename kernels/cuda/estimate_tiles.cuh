@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "kernels/cuda/shared_task.cuh"
+#include "kernels/cuda/teams.cuh"
 #include "kernels/lane/strand.h"
 
 namespace gpureduce {
@@ -46,13 +47,48 @@ __device__ __forceinline__ uint32_t NumberOf(uint32_t unit, uint32_t column) {
   return at >= rota.outputs ? kNoOutput : pass.given != nullptr ? pass.given[1 + at] : at;
 }
 
-// Each is a function of its own, so that its loop has all the registers.
 template <typename AnyReader, typename AnyEstimate>
-__device__ __noinline__ void ReadOwnStrand(uint32_t number) {
+__device__ __forceinline__ void ReadOwnStrand(uint32_t number) {
   const lane::Seat seat = SharedRoster().seats[threadIdx.x];
   lane::ReadStrand<AnyReader>(
-      SharedTask(), number, SharedRoster().strands[threadIdx.x],
+      SharedTask(), lane::Reach(SharedTask(), number), SharedRoster().strands[threadIdx.x],
       Table<AnyEstimate>()[seat.strand * SharedTask().first_pass.crew.width + seat.column]);
+}
+
+// In a function of its own a loop has all the registers, though each load takes two more
+// instructions to find global memory.
+template <typename Style>
+__device__ __noinline__ void ReadOwnStrandApart(uint32_t number) {
+  ReadOwnStrand<lane::Reader<Style>, Estimate>(number);
+}
+
+// Merges each warp's strands in registers, where they are of one output. It leaves one for 32.
+__device__ __forceinline__ void MergeWarps() {
+  const FirstPass& pass = SharedTask().first_pass;
+  const lane::Seat seat = SharedRoster().seats[threadIdx.x];
+  const bool works = seat.strand < pass.crew.strands();
+  __syncthreads();
+  Estimate own = Table()[works ? seat.strand * pass.crew.width + seat.column : 0];
+  const auto merge = [](auto& part, auto add) {
+#pragma unroll
+    for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+      add(part, ThisWarp().shfl_down(part, distance));
+    }
+  };
+  const auto add = [](auto& total, const auto& other) { total.Add(other); };
+  const auto better = [](Extreme& best, Extreme other) { best = other.Beats(best) ? other : best; };
+  const Components needs = pass.needs;
+  merge(own.count, [](int64_t& count, int64_t other) { count += other; });
+  merge(own.flags, [](uint32_t& flags, uint32_t other) { flags |= other; });
+  if ((needs & (component::kSum | component::kWeights)) != 0) merge(own.linear, add);
+  if ((needs & (component::kSquares | component::kProducts)) != 0) merge(own.quadratic, add);
+  if ((needs & component::kExtremes) != 0) {
+    merge(own.min, better);
+    merge(own.max, better);
+  }
+  __syncthreads();
+  if (works && LaneNumber() == 0)
+    Table()[seat.strand / kWarpSize * pass.crew.width + seat.column] = own;
 }
 
 // Leaves the estimate of each output in its first strand's entry.
@@ -60,7 +96,14 @@ template <typename AnyEstimate>
 __device__ __noinline__ void MergeStrands() {
   const FirstPass& pass = SharedTask().first_pass;
   const uint32_t width = pass.crew.width;
-  for (uint32_t strands = pass.crew.strands(); strands > 1; strands -= strands / 2) {
+  uint32_t strands = pass.crew.strands();
+  if (std::is_same_v<AnyEstimate, Estimate> && pass.crew.near % kWarpSize == 0) {
+    MergeWarps();
+    strands /= kWarpSize;
+    // The others wait for a thread's entry at the loop's barrier, unless that does not run.
+    if (strands == 1) __syncthreads();
+  }
+  for (; strands > 1; strands -= strands / 2) {
     __syncthreads();
     if (threadIdx.x < strands / 2 * width) {
       Table<AnyEstimate>()[threadIdx.x].Add(

@@ -22,6 +22,7 @@ const void* ResidentKernel(int index) {
   const Family family = Family::Of(index);
   if (family.kind == Kind::kTerms) return TermsKernel();
   if (family.kind == Kind::kEstimates) return EstimatesKernel();
+  if (family.kind == Kind::kSingles) return SinglesKernel();
   if (family.kind == Kind::kSlots) return SlotsKernel();
   if (family.kind == Kind::kTermEstimates) return TermEstimatesKernel();
   return kByArithmetic[static_cast<int>(family.arithmetic)](family.kind);

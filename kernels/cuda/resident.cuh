@@ -13,37 +13,44 @@
 
 namespace gpureduce {
 
-// Copies from device to shared memory, between barriers, for the whole block to read.
+// For the whole block, between barriers: copies from device to shared memory, a piece a thread from
+// `first_thread` on.
 template <typename T>
-__device__ __forceinline__ void Share(const T& from, T& to) {
-  static_assert(sizeof(T) % sizeof(uint4) == 0 && sizeof(T) / sizeof(uint4) <= kTileThreads);
-  __syncthreads();
-  if (threadIdx.x < sizeof(T) / sizeof(uint4)) {
-    reinterpret_cast<uint4*>(&to)[threadIdx.x] =
-        __ldcg(reinterpret_cast<const uint4*>(&from) + threadIdx.x);
+__device__ __forceinline__ void Copy(const T& from, T& to, uint32_t first_thread = 0) {
+  static_assert(sizeof(T) % sizeof(uint4) == 0 && sizeof(T) / sizeof(uint4) <= kTileThreads / 2);
+  if (const uint32_t at = threadIdx.x - first_thread; at < sizeof(T) / sizeof(uint4)) {
+    reinterpret_cast<uint4*>(&to)[at] = __ldcg(reinterpret_cast<const uint4*>(&from) + at);
   }
+}
+
+// Gives a block what Fetch gives the leader, in one trip.
+__device__ __forceinline__ void ShareStart(const Batch& batch, BatchHeader& header) {
+  __syncthreads();
+  Copy(batch.tasks[0], SharedTask());
+  Copy(batch.header, header, kTileThreads / 2);
   __syncthreads();
 }
 
 // The task of tasks [low, high) that has a tile.
-__device__ __forceinline__ const Task& FindTask(const Batch& batch, uint32_t low, uint32_t high,
-                                                uint32_t tile) {
+__device__ __forceinline__ uint32_t FindTask(const Batch& batch, uint32_t low, uint32_t high,
+                                             uint32_t tile) {
   while (high - low > 1) {
     const uint32_t middle = (low + high) / 2;
     (__ldcg(&batch.tasks[middle].first_tile) <= tile ? low : high) = middle;
   }
-  return batch.tasks[low];
+  return low;
 }
 
 // Shares the task that has a tile of a phase, and returns which of its own tiles that is.
-__device__ __forceinline__ uint32_t ShareTask(const ResidentArguments& arguments,
-                                              const BatchHeader& header, int phase,
-                                              uint32_t number) {
-  // A solo batch has one task in a phase, and Fetch has shared the first.
-  if (!header.solo || header.first_task[phase] != 0) {
-    Share(FindTask(arguments.grid_batch->batch, header.first_task[phase],
-                   header.first_task[phase + 1], number),
-          SharedTask());
+__device__ __forceinline__ uint32_t ShareTask(const Batch& batch, const BatchHeader& header,
+                                              int phase, uint32_t number) {
+  // A block has at most one tile of the first task, and has had that task from the start.
+  if (const uint32_t task =
+          FindTask(batch, header.first_task[phase], header.first_task[phase + 1], number);
+      task != 0) {
+    __syncthreads();
+    Copy(batch.tasks[task], SharedTask());
+    __syncthreads();
   }
   return number - SharedTask().first_tile;
 }
@@ -57,6 +64,7 @@ __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor(Tiles::k
   const bool leader = blockIdx.x == 0;
   const bool speaker = leader && threadIdx.x == 0;
   const uint64_t launched_ns = NowNs();
+  const Batch& batch = arguments.grid_batch->batch;
   GridCall call(arguments);
   Tiles::Prepare();
 
@@ -68,16 +76,20 @@ __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor(Tiles::k
       if (!header.solo) call.Send();
     } else {
       call.Await();
-      Share(arguments.grid_batch->batch.header, header);
+      ShareStart(batch, header);
     }
     if (header.retire) break;
 
     for (int phase = 0; phase < kNumPhases; ++phase) {
       if (header.tiles[phase] == 0) continue;
       for (uint32_t tile = blockIdx.x; tile < header.tiles[phase]; tile += gridDim.x) {
-        Tiles::Run(arguments, static_cast<Phase>(phase), ShareTask(arguments, header, phase, tile));
+        Tiles::Run(arguments, static_cast<Phase>(phase), ShareTask(batch, header, phase, tile));
       }
-      header.solo ? __syncthreads() : grid.sync();
+      if (header.solo) {
+        __syncthreads();
+      } else {
+        header.first_task[phase + 1] == header.first_task[kNumPhases] ? call.End() : grid.sync();
+      }
     }
     if (speaker) Publish(arguments, arguments.ring->complete, number);
   }

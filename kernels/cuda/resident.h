@@ -12,9 +12,11 @@
 
 namespace gpureduce {
 
-// The leader's copy of a batch. The other blocks wait for `call` to change; it starts at 0.
+// The leader's copy of a batch. The other blocks wait for `call` to change, and count
+// themselves in `ended` after it. Both start at 0.
 struct GridBatch {
   alignas(128) uint64_t call;
+  alignas(128) uint64_t ended;
   alignas(128) Batch batch;
 };
 
@@ -36,6 +38,7 @@ template <Arithmetic kArithmetic>
 const void* ExactKernel(Kind kind);
 const void* TermsKernel();
 const void* EstimatesKernel();
+const void* SinglesKernel();
 const void* SlotsKernel();
 const void* TermEstimatesKernel();
 

@@ -17,9 +17,8 @@ struct EstimateTiles {
     switch (const Action action = SharedTask().first_pass.action) {
       case Action::kEstimate:
         return EstimateTile<Estimate>(tile, [](uint32_t number) {
-          lane::WithStyle(SharedTask(), [&]<typename Style>(Style) {
-            ReadOwnStrand<lane::Reader<Style>, Estimate>(number);
-          });
+          lane::WithStyle(SharedTask(),
+                          [&]<typename Style>(Style) { ReadOwnStrandApart<Style>(number); });
         });
       case Action::kFindBounds:
         return FindBoundsTile(tile);

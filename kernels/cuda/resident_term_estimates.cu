@@ -12,7 +12,7 @@ struct TermEstimateTiles {
 
   static __device__ __forceinline__ void Prepare() {}
 
-  static __device__ __noinline__ void Run(const ResidentArguments&, Phase, uint32_t tile) {
+  static __device__ __forceinline__ void Run(const ResidentArguments&, Phase, uint32_t tile) {
     if (SharedTask().first_pass.action == Action::kClear) return ClearTile(tile);
     EstimateTile<TermEstimate>(
         tile, [](uint32_t number) { ReadOwnStrand<lane::TermReader, TermEstimate>(number); });

@@ -121,7 +121,9 @@ __device__ __noinline__ inline void Fetch(const ResidentArguments& given, uint64
 class GridCall {
  public:
   __device__ __forceinline__ explicit GridCall(const ResidentArguments& arguments)
-      : word_(arguments.grid_batch->call), expected_(arguments.launch.number << 24) {}
+      : word_(arguments.grid_batch->call),
+        ended_(arguments.grid_batch->ended),
+        expected_(arguments.launch.number << 24) {}
 
   // The leader's barrier in Fetch comes before this release.
   __device__ __forceinline__ void Send() {
@@ -135,8 +137,22 @@ class GridCall {
     cuda::atomic_thread_fence(cuda::memory_order_acquire, cuda::thread_scope_device);
   }
 
+  // For every block, after a batch's last phase. Only the leader's first thread waits for all.
+  __device__ __forceinline__ void End() {
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+    ended_.fetch_add(1, cuda::memory_order_release);
+    if (blockIdx.x != 0) return;
+    while (ended_.load(cuda::memory_order_relaxed) != gridDim.x) {
+    }
+    cuda::atomic_thread_fence(cuda::memory_order_acquire, cuda::thread_scope_device);
+    // No block comes here again before the next Send.
+    ended_.store(0, cuda::memory_order_relaxed);
+  }
+
  private:
   cuda::atomic_ref<uint64_t, cuda::thread_scope_device> word_;
+  cuda::atomic_ref<uint64_t, cuda::thread_scope_device> ended_;
   // No launch lives for 2^24 batches.
   uint64_t expected_;
 };

@@ -79,13 +79,11 @@ class SharedSlots {
       Word linear = 0;
       Word quadratic = 0;
       uint32_t flags = 0;
-      uint64_t rank = 0;
+      const uint64_t rank = (needs & component::kExtremes) != 0 ? *Rank(k % 2, owner) : 0;
       for (uint32_t copy = 0; copy < 1U << copies_log_; ++copy) {
         const uint32_t slot = (owner << copies_log_) + copy;
         linear += k == kLinearDigits ? *At(kCount, slot) : Word{*At(kLinear + k, slot)} - kZero;
         if (Slots::HasQuadratic(needs)) quadratic += Word{*At(kQuadratic + k, slot)} - kZero;
-        if ((needs & component::kExtremes) != 0)
-          rank = max(rank, static_cast<uint64_t>(*Rank(k % 2, slot)));
         flags |= *At(kFlags, slot);
       }
       if (linear != 0) AddToGlobal(global.linear + 4 * output + k, linear);
@@ -145,10 +143,13 @@ class SharedSlots {
   __device__ __forceinline__ uint32_t* At(uint32_t word, uint32_t slot) const {
     return reinterpret_cast<uint32_t*>(CacheWords()) + word * (slots_ + kWarpSize) + slot;
   }
-  // 0 is the minimum's, and 1 the maximum's. They come last.
-  __device__ __forceinline__ Word* Rank(int which, uint32_t slot) const {
+  // The output or the tag that a slot is a copy for.
+  __device__ __forceinline__ uint32_t OwnerOf(uint32_t slot) const { return slot >> copies_log_; }
+  // 0 is the minimum's, and 1 the maximum's. They come last. They have no copies, since the more
+  // values a rank has met, the fewer beat it.
+  __device__ __forceinline__ Word* Rank(int which, uint32_t owner) const {
     const uint32_t words = SharedSlotBytes(SharedTask().first_pass.needs) / 4;
-    return reinterpret_cast<Word*>(At(words - 4 + 2 * which, 0)) + slot;
+    return reinterpret_cast<Word*>(At(words - 4 + 2 * which, 0)) + owner;
   }
 
  private:

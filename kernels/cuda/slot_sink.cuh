@@ -80,6 +80,7 @@ class SlotSink {
   __device__ __forceinline__ void Add() {
     const Components needs = SharedTask().first_pass.needs;
     if (!kWeighted && (needs & component::kExtremes) != 0) AddRanks();
+    if (!kWeighted && !Slots::HasLinear(needs, SharedTask().results)) return;
     FindCrowds();
     int32_t linear[kCount][kLinearDigits] = {};
     if (!kWeighted && (needs & (component::kSum | component::kSquares)) == 0)
@@ -212,7 +213,8 @@ class SlotSink {
       uint64_t seen[kCount];
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        seen[i] = IsShared(i) ? *static_cast<volatile Word*>(shared + slots_[i]) : UINT64_MAX;
+        seen[i] = IsShared(i) ? *static_cast<volatile Word*>(shared + shared_.OwnerOf(slots_[i]))
+                              : UINT64_MAX;
       }
       if (in_shared_ != handful_.present) {
 #pragma unroll
@@ -226,8 +228,9 @@ class SlotSink {
       if (!wins) continue;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        KeepGreater(IsShared(i) ? shared + slots_[i] : handful_.GlobalRank(i, which), seen[i],
-                    handful_.Rank(i, which));
+        KeepGreater(
+            IsShared(i) ? shared + shared_.OwnerOf(slots_[i]) : handful_.GlobalRank(i, which),
+            seen[i], handful_.Rank(i, which));
       }
     }
   }

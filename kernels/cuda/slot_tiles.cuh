@@ -18,25 +18,32 @@ namespace gpureduce {
 template <typename Value, bool kWeighted, typename Visit>
 __device__ __forceinline__ void ForEachKeyed(uint32_t tile, Visit visit) {
   constexpr int kHandful = kKeyedHandful;
-  constexpr uint32_t kStretch = kHandful * kWarpSize;
   // The slots have more use for the L2 cache than the input has.
   constexpr Caching kCaching = Caching::kStreaming;
+  // What is prefetched stays in that cache as long as a slot does.
+  constexpr uint32_t kOutputsBesidePrefetch = 1 << 17;
   const Task& task = SharedTask();
   const Lines& lines = task.lines;
   const Extras& extras = task.extras;
   const uint32_t warps = task.tiles * kWarpsPerTile;
-  const uint32_t strands = max(warps / lines.count, 1);
-  for (uint32_t unit = tile * kWarpsPerTile + WarpNumber(); unit < lines.count * strands;
+  // A warp takes several short lines at once, so that their handfuls are full.
+  const Team team{static_cast<uint32_t>(min(BitWidth((lines.length - 1) / kHandful), 5))};
+  const uint32_t stretch = kHandful << team.log;
+  const uint32_t lines_log = 5 - team.log;
+  const uint32_t bundles = ((lines.count - 1) >> lines_log) + 1;
+  const uint32_t strands = max(warps / bundles, 1);
+  for (uint32_t unit = tile * kWarpsPerTile + WarpNumber(); unit < bundles * strands;
        unit += warps) {
-    const Line line = lines[unit % lines.count];
+    const uint32_t number = (unit % bundles << lines_log) + (LaneNumber() >> team.log);
+    const Line line = lines[min(number, lines.count - 1)];
     const int64_t key_offset = extras.keys.OffsetOf(lines, line.number);
     const int64_t weight_offset = kWeighted ? extras.weights.OffsetOf(lines, line.number) : 0;
 #pragma unroll 1
-    for (uint32_t start = unit / lines.count * kStretch; start < line.length;
-         start += strands * kStretch) {
-      const lane::Spots spots{start + LaneNumber(), kWarpSize};
-      const uint32_t count =
-          (min(line.length - start, kStretch) + kWarpSize - 1 - LaneNumber()) / kWarpSize;
+    for (uint32_t start = unit / bundles * stretch; start < lines.length;
+         start += strands * stretch) {
+      const lane::Spots spots{start + team.rank(), team.size()};
+      const uint32_t left = number < lines.count ? min(lines.length - start, stretch) : 0;
+      const uint32_t count = (left + team.size() - 1 - team.rank()) >> team.log;
       KeyedHandful<Value> own{};
       int64_t keys[kHandful];
       WithFormat<Value>(task.dtype, [&](auto format) {
@@ -48,8 +55,8 @@ __device__ __forceinline__ void ForEachKeyed(uint32_t tile, Visit visit) {
         lane::LoadWeights<kCaching>(extras.weights, weight_offset, spots, count, own.weights);
       }
       // Few blocks fit, so their next stretches set out early. A lane asks for a handful's worth.
-      if (const uint32_t next = start + strands * kStretch + LaneNumber() * kHandful;
-          next < line.length) {
+      if (const uint32_t next = start + strands * stretch + team.rank() * kHandful;
+          next < line.length && task.outputs <= kOutputsBesidePrefetch) {
         Prefetch(static_cast<const char*>(lines.values) +
                  (line.offset + next * lines.stride) * SizeOf(task.dtype));
         Prefetch(AddressBeside(extras.keys, key_offset, next));
@@ -133,28 +140,37 @@ __device__ __noinline__ void FindIndicesTile(uint32_t tile) {
       });
 }
 
-// A thread stops at the first key that is bad, or less than the one before it.
-__device__ __noinline__ inline void CheckOrderTile(uint32_t tile) {
+// A thread stops at the first key that is greater than the next. Among keys that are in order, only
+// the first and the last can be bad.
+__device__ __forceinline__ void CheckOrderTile(uint32_t tile) {
   constexpr int kHandful = 16;
   const Task& task = SharedTask();
-  const int64_t keys = task.first_pass.positions;
+  const Beside& keys = task.extras.keys;
+  const int64_t last = task.first_pass.positions - 1;
   bool in_order = true;
-  for (int64_t first = int64_t{tile} * kHandful * kTileThreads + threadIdx.x;
-       first < keys && in_order; first += int64_t{task.tiles} * kHandful * kTileThreads) {
-    const auto count_from = [&](int64_t from) {
-      return static_cast<uint32_t>(
-          min((keys - from + kTileThreads - 1) / kTileThreads, int64_t{kHandful}));
+  WithFormat<int64_t>(keys.dtype, [&]<typename Format>(Format) {
+    const auto key = [data = static_cast<const typename Format::Bits*>(keys.data)](int64_t offset) {
+      return Load(data + offset);
     };
-    int64_t own[kHandful];
-    int64_t next[kHandful];
-    lane::LoadKeys(task.extras.keys, 0, {first, kTileThreads}, count_from(first), own);
-    lane::LoadKeys(task.extras.keys, 0, {first + 1, kTileThreads}, count_from(first + 1), next);
+    const int64_t stride = keys.stride;
+    in_order = !lane::IsBadKey(int64_t{key(0)}, task.extras) &&
+               !lane::IsBadKey(int64_t{key(last * stride)}, task.extras);
+    for (int64_t first = int64_t{tile} * kHandful * kTileThreads + threadIdx.x;
+         first < last && in_order; first += int64_t{task.tiles} * kHandful * kTileThreads) {
+      if (first + (kHandful - 1) * kTileThreads < last) {
 #pragma unroll
-    for (uint32_t i = 0; i < kHandful; ++i) {
-      in_order &=
-          !lane::IsBadKey(own[i], task.extras) && (i >= count_from(first + 1) || own[i] <= next[i]);
+        for (int i = 0; i < kHandful; ++i) {
+          const int64_t offset = (first + i * kTileThreads) * stride;
+          in_order &= key(offset) <= key(offset + stride);
+        }
+        continue;
+      }
+#pragma unroll 1
+      for (int64_t at = first; at < last; at += kTileThreads) {
+        in_order &= key(at * stride) <= key((at + 1) * stride);
+      }
     }
-  }
+  });
   if (__syncthreads_and(in_order) == 0 && threadIdx.x == 0)
     task.first_pass.findings[tile].out_of_order = true;
 }

@@ -12,6 +12,7 @@ namespace gpureduce {
 constexpr int BlocksPerMultiprocessor(int family_index) {
   const Family family = Family::Of(family_index);
   if (family.kind == Kind::kSums) return 4;
+  if (family.kind == Kind::kSingles) return 3;
   return family.kind == Kind::kGeneral && family.arithmetic == Arithmetic::kFloat32 ? 3 : 2;
 }
 

@@ -50,9 +50,12 @@ GPUREDUCE_PORTABLE void FinishExtremes(Extreme min, Extreme max, const Results& 
   const DType dtype = results.input_type;
   const bool empty = max.not_index == 0;
   const uint64_t none = IsFloat(dtype) ? QuietNan(dtype) : 0;
+  const auto bits = [&](Statistic statistic, Extreme end) {
+    if (empty || !results.Wants(statistic)) return none;
+    return BitsOfRank(end.rank, statistic == Statistic::kMin, dtype);
+  };
   FinishFrom(
-      Ends{empty ? none : BitsOfRank(min.rank, true, dtype),
-           empty ? none : BitsOfRank(max.rank, false, dtype), ~min.not_index, ~max.not_index},
+      Ends{bits(Statistic::kMin, min), bits(Statistic::kMax, max), ~min.not_index, ~max.not_index},
       results, output);
 }
 

@@ -32,7 +32,7 @@ GPUREDUCE_PORTABLE double AddDown(double a, double b) {
 
 inline constexpr double kLeastDouble = 0x1p-1074;
 
-// A number that is within `error` of large + small, where `small` is under 2^-51 of `large`.
+// A number that is within `error` of large + small, where `small` is under 2^-50 of `large`.
 struct Approximation {
   double large;
   double small = 0;
@@ -99,9 +99,9 @@ struct Interval {
         width = AddUp(width, fabs(left.remainder));
       }
     }
-    if (rest == 0) return {first, 0, width};
     const SplitSum sum = TwoSum(first, rest);
-    return {sum.nearest, sum.remainder, width};
+    // Adding +0 would lose the sign of a -0.
+    return {rest == 0 ? first : sum.nearest, sum.remainder, width};
   }
 
   static_assert(kHeads == 1 || kHeads == 2);

@@ -43,6 +43,16 @@ GPUREDUCE_PORTABLE To BitCast(From from) {
   return to;
 }
 
+// For memory that is not a block's or a thread's own. The device compiler then knows that a store
+// there leaves the task as it is.
+template <typename T>
+GPUREDUCE_PORTABLE T* InGlobalMemory(T* pointer) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
+}
+
 // The position of the highest set bit, plus one.
 GPUREDUCE_PORTABLE int BitWidth(uint64_t x) {
 #ifdef __CUDA_ARCH__

@@ -39,10 +39,14 @@ struct Results {
     return (own & kTyped<ResultType::kInt64>) != 0 ? DType::kInt64 : float_type;
   }
 
+  GPUREDUCE_PORTABLE void* ColumnOf(Statistic statistic) const {
+    return InGlobalMemory(columns[static_cast<int>(statistic)]);
+  }
+
   // Stores the low bytes of `bits`, if the statistic is wanted.
   GPUREDUCE_PORTABLE void Store(Statistic statistic, int64_t output, uint64_t bits) const {
     if (!Wants(statistic)) return;
-    void* column = columns[static_cast<int>(statistic)];
+    void* column = ColumnOf(statistic);
     const int size = SizeOf(TypeOf(statistic));
     if (size == 8) {
       static_cast<uint64_t*>(column)[output] = bits;

@@ -18,21 +18,23 @@ inline constexpr StatisticSet kApproximated = SetOf(
     Statistic::kRms, Statistic::kCov, Statistic::kCorr, Statistic::kSlope, Statistic::kIntercept);
 inline constexpr StatisticSet kOfTotals = kNeeding<component::kSum | component::kSquares>;
 
-// For a statistic whose type is results.float_type.
+// With kDoubles, here and below, results.float_type is known to be kFloat64. That leaves code short
+// enough for a thread to run for each of its outputs.
+template <bool kDoubles = false>
 GPUREDUCE_PORTABLE bool TryStore(Statistic statistic, Approximation x, const Results& results,
                                  int64_t output) {
+  const DType type = kDoubles ? DType::kFloat64 : results.float_type;
   uint64_t bits = 0;
   // Most totals of a few values are one double.
-  if (x.small == 0 && x.error == 0 && IsFinite(x.large) && results.float_type >= DType::kFloat32) {
-    bits = results.float_type == DType::kFloat64 ? BitCast<uint64_t>(x.large)
-                                                 : BitCast<uint32_t>(static_cast<float>(x.large));
-  } else if (!TryRound(x, results.float_type, bits)) {
+  if (type == DType::kFloat32 && IsDouble(x)) {
+    bits = BitCast<uint32_t>(static_cast<float>(x.large));
+  } else if (!TryRound(x, type, bits)) {
     return false;
   }
-  void* const column = results.columns[static_cast<int>(statistic)];
-  if (results.float_type == DType::kFloat64) {
+  void* const column = results.ColumnOf(statistic);
+  if (type == DType::kFloat64) {
     static_cast<uint64_t*>(column)[output] = bits;
-  } else if (results.float_type == DType::kFloat32) {
+  } else if (type == DType::kFloat32) {
     static_cast<uint32_t*>(column)[output] = bits;
   } else {
     static_cast<uint16_t*>(column)[output] = bits;
@@ -59,24 +61,30 @@ GPUREDUCE_PORTABLE Approximation DeviationOf(double count, Approximation sum,
 }
 
 // The same in a third of the operations, where the sum is one double and little cancels. It is
-// never exact, so it cannot settle a tie.
+// exact only where both products are, as they are for a few narrow values.
 GPUREDUCE_PORTABLE Approximation RoughDeviationOf(double count, Approximation sum,
                                                   const Interval<2>& squares) {
-  if (sum.small != 0 || sum.error != 0 || squares.head[1] != 0) return Unknown();
+  if (!AllOf(sum.small == 0, sum.error == 0, squares.head[1] == 0)) return Unknown();
   const double scaled = count * squares.head[0];
   const double square = sum.large * sum.large;
   const SplitSum upper = TwoSum(scaled, -square);
   const double lower = count * squares.down;
-  const double rest = upper.remainder +
-                      (fma(count, squares.head[0], -scaled) - fma(sum.large, sum.large, -square)) +
-                      lower;
-  const SplitSum total = TwoSum(upper.nearest, rest);
-  const double error = (fabs(scaled) + square) * kSlack + fabs(lower) * 0x1p-50;
-  if (!(total.nearest > 0x1p-700 && error < total.nearest * 0x1p-80)) return Unknown();
-  return {total.nearest, total.remainder, error + count * squares.Width()};
+  const double scaled_rest = fma(count, squares.head[0], -scaled);
+  const double square_rest = fma(sum.large, sum.large, -square);
+  const SplitSum total =
+      TwoSum(upper.nearest, upper.remainder + (scaled_rest - square_rest) + lower);
+  const double error = (fabs(scaled) + square) * 0x1p-100 + fabs(lower) * 0x1p-50;
+  const bool exact = AllOf(scaled_rest == 0, square_rest == 0, squares.down == 0, squares.up == 0,
+                           IsFinite(total.remainder), square > 0x1p-700 || sum.large == 0);
+  const bool sound = AllOf(total.nearest > 0x1p-700, error < total.nearest * 0x1p-80);
+  return {total.nearest + 0.0, total.remainder,
+          exact   ? 0
+          : sound ? error + count * squares.Width()
+                  : NAN};
 }
 
 // Writes the wanted ones of sum and mean, for `count` finite values.
+template <bool kDoubles = false>
 GPUREDUCE_PORTABLE bool TrySettleSum(int64_t count, Approximation sum, const Results& results,
                                      int64_t output) {
   if ((results.statistics & kOfTotals & ~kApproximated) != 0) return false;
@@ -87,28 +95,37 @@ GPUREDUCE_PORTABLE bool TrySettleSum(int64_t count, Approximation sum, const Res
   }
   if (results.Wants(Statistic::kSum)) {
     if (IsFloat(results.sum_type)) {
-      if (!TryStore(Statistic::kSum, sum, results, output)) return false;
+      if (!TryStore<kDoubles>(Statistic::kSum, sum, results, output)) return false;
     } else {
       if (sum.error != 0 || !(fabs(sum.large) < 0x1p62)) return false;
-      results.Store(Statistic::kSum, output,
-                    static_cast<int64_t>(sum.large) + static_cast<int64_t>(sum.small));
+      static_cast<int64_t*>(results.ColumnOf(Statistic::kSum))[output] =
+          static_cast<int64_t>(sum.large) + static_cast<int64_t>(sum.small);
     }
   }
-  return !results.Wants(Statistic::kMean) ||
-         TryStore(Statistic::kMean, Quotient(sum, {static_cast<double>(count)}), results, output);
+  if (!results.Wants(Statistic::kMean)) return true;
+  const Divisor divisor({static_cast<double>(count)});
+  // A double over a count is never near a tie, so Divide has rounded it rightly.
+  if (AllOf(kDoubles || results.float_type == DType::kFloat64, IsDouble(sum), IsSound(sum),
+            count >> 40 == 0)) {
+    return TryStore<true>(Statistic::kMean, {divisor.Divide(sum.large)}, results, output);
+  }
+  return TryStore<kDoubles>(Statistic::kMean, Quotient(sum, divisor), results, output);
 }
 
 // The same for var, std, norm and rms.
+template <bool kDoubles = false>
 GPUREDUCE_PORTABLE bool TrySettleSquares(int64_t count, Approximation sum,
                                          const Interval<2>& squares, const Results& results,
                                          int64_t output) {
+  const auto n = static_cast<double>(count);
   GPUREDUCE_SHORT_LOOP
   for (StatisticSet roots = results.statistics & SetOf(Statistic::kNorm, Statistic::kRms);
        roots != 0; roots &= roots - 1) {
     const auto statistic = static_cast<Statistic>(LowestBit(roots));
-    Approximation total = squares.Approximate();
-    if (statistic == Statistic::kRms) total = Quotient(total, {static_cast<double>(count)});
-    if (!TryStore(statistic, Root(total), results, output)) return false;
+    const Divisor divisor({statistic == Statistic::kRms ? n : 1});
+    if (!TryStore<kDoubles>(statistic, Root(squares.Approximate(), divisor), results, output)) {
+      return false;
+    }
   }
   if ((results.statistics & SetOf(Statistic::kVar, Statistic::kStd)) == 0) return true;
   if (count <= results.ddof || count == 1) {
@@ -117,31 +134,32 @@ GPUREDUCE_PORTABLE bool TrySettleSquares(int64_t count, Approximation sum,
     results.Store(Statistic::kStd, output, bits);
     return true;
   }
-  const auto n = static_cast<double>(count);
   const auto degrees = static_cast<double>(count - results.ddof);
-  const Approximation divisor{n * degrees, fma(n, degrees, -(n * degrees))};
+  const Divisor divisor({n * degrees, fma(n, degrees, -(n * degrees))});
   // The variance of a few narrow floats is often a tie, but its root seldom is.
-  Approximation deviation =
-      results.Wants(Statistic::kVar) ? Unknown() : RoughDeviationOf(n, sum, squares);
-  if (!IsFinite(deviation.large)) deviation = DeviationOf(n, sum, squares);
-  const Approximation variance = Quotient(deviation, divisor);
+  Approximation deviation = RoughDeviationOf(n, sum, squares);
+  if (!(results.Wants(Statistic::kVar) ? deviation.error == 0 : IsFinite(deviation.error))) {
+    deviation = DeviationOf(n, sum, squares);
+  }
   return (!results.Wants(Statistic::kVar) ||
-          TryStore(Statistic::kVar, variance, results, output)) &&
+          TryStore<kDoubles>(Statistic::kVar, Quotient(deviation, divisor), results, output)) &&
          (!results.Wants(Statistic::kStd) ||
-          TryStore(Statistic::kStd, Root(variance), results, output));
+          TryStore<kDoubles>(Statistic::kStd, Root(deviation, divisor), results, output));
 }
 
+template <bool kDoubles>
 GPUREDUCE_PORTABLE bool TrySettleWeighted(const Estimate& x, const Results& results,
                                           int64_t output) {
   const Approximation products = x.count == 0 ? Approximation{0} : x.quadratic.Approximate();
-  if (results.Wants(Statistic::kSum) && !TryStore(Statistic::kSum, products, results, output)) {
+  if (results.Wants(Statistic::kSum) &&
+      !TryStore<kDoubles>(Statistic::kSum, products, results, output)) {
     return false;
   }
   if (!results.Wants(Statistic::kMean)) return true;
-  const Approximation weights = x.linear.Approximate();
+  const Divisor weights(x.linear.Approximate());
   Approximation mean = Quotient(products, weights);
   if (IsZero(mean) && weights.large < 0) mean.large = 0;
-  return TryStore(Statistic::kMean, mean, results, output);
+  return TryStore<kDoubles>(Statistic::kMean, mean, results, output);
 }
 
 // An exact interval as a source of limbs (see StoredLimbs). Any other gives zero.
@@ -176,13 +194,46 @@ GPUREDUCE_PORTABLE void FinishIntervals(const Estimate& x, const Results& result
                           IntervalLimbs(x.quadratic, 2 * kUnit), results, output);
 }
 
+// A total that has lost something lies strictly between its ends, and sum and mean never fall as it
+// rises. So this settles those whose one end is a tie, as in a few values of very different sizes.
+GPUREDUCE_PORTABLE bool TrySettleByEnds(const Estimate& x, const Results& results, int64_t output) {
+  const Interval<1>& total = x.linear;
+  if (!IsFloat(results.input_type) || x.count == 0 || !IsFinite(total.head[0]) ||
+      !IsFinite(total.Width())) {
+    return false;
+  }
+  constexpr int kUnit = ScaleOf(Arithmetic::kFloat64).unit;
+  GPUREDUCE_SHORT_LOOP
+  for (const Statistic statistic : {Statistic::kSum, Statistic::kMean}) {
+    if (!results.Wants(statistic)) continue;
+    uint64_t bits[2];
+    GPUREDUCE_SHORT_LOOP
+    for (int side = 0; side < 2; ++side) {
+      const double end = side == 0 ? total.down : total.up;
+      const double inward = total.IsExact() ? 0 : side == 0 ? kLeastDouble : -kLeastDouble;
+      const Interval<2> inside{{total.head[0], inward}, end, end};
+      uint32_t digits[SumDigits(Arithmetic::kFloat64)];
+      const Moments moments{x.count, FlagOf(total.head[0]), kUnit,
+                            LoadWide(IntervalLimbs(inside, kUnit), digits)};
+      bits[side] = SumOver(statistic == Statistic::kSum ? 1 : x.count, moments, results.float_type);
+    }
+    if (bits[0] != bits[1]) return false;
+    results.Store(statistic, output, bits[0]);
+  }
+  return (results.statistics & kOfTotals & ~kApproximated) == 0 &&
+         TrySettleSquares(x.count, total.Approximate(), x.quadratic, results, output);
+}
+
 // An estimate that has lost nothing that matters is as good as a record. This settles the ties, the
-// special values and the extreme sizes that approximations cannot.
-GPUREDUCE_PORTABLE_COLD bool TrySettleWide(const Estimate& x, bool weighted, const Results& results,
-                                           int64_t output) {
+// special values and the extreme sizes that TrySettleByApproximations has left.
+GPUREDUCE_PORTABLE_COLD bool TrySettleWide(const Estimate& x, Components needs,
+                                           const Results& results, int64_t output) {
+  if ((x.flags & kInDoubt) != 0) return false;
   const bool finite = (x.flags & kSawNonFinite) == 0;
-  if (!weighted) {
-    if (finite && !(x.linear.IsExact() && x.quadratic.IsExact())) return false;
+  if ((needs & component::kProducts) == 0) {
+    if (finite && !(x.linear.IsExact() && x.quadratic.IsExact())) {
+      return TrySettleByEnds(x, results, output);
+    }
     IsFloat(results.input_type) ? FinishIntervals<Arithmetic::kFloat64>(x, results, output)
                                 : FinishIntervals<Arithmetic::kInteger>(x, results, output);
     return true;
@@ -200,25 +251,27 @@ GPUREDUCE_PORTABLE_COLD bool TrySettleWide(const Estimate& x, bool weighted, con
   return true;
 }
 
-// Writes the results of a whole output, and returns whether they are right.
-GPUREDUCE_PORTABLE bool TrySettle(const Estimate& x, Components needs, const Results& results,
-                                  int64_t output) {
+// The way of nearly every output. It writes those of the results that it can.
+template <bool kDoubles = false>
+GPUREDUCE_PORTABLE bool TrySettleByApproximations(const Estimate& x, Components needs,
+                                                  const Results& results, int64_t output) {
   if ((x.flags & kInDoubt) != 0) return false;
   results.Store(Statistic::kCount, output, x.count);
   if ((needs & component::kExtremes) != 0) FinishExtremes(x.min, x.max, results, output);
   if ((results.statistics & kOfTotals) == 0) return true;
-  const bool weighted = (needs & component::kProducts) != 0;
-  if ((x.flags & kSawNonFinite) == 0) {
-    if (weighted) {
-      if (TrySettleWeighted(x, results, output)) return true;
-    } else if (const Approximation sum = x.linear.Approximate();
-               TrySettleSum(x.count, sum, results, output) &&
-               ((needs & component::kSquares) == 0 ||
-                TrySettleSquares(x.count, sum, x.quadratic, results, output))) {
-      return true;
-    }
-  }
-  return TrySettleWide(x, weighted, results, output);
+  if ((x.flags & kSawNonFinite) != 0) return false;
+  if ((needs & component::kProducts) != 0) return TrySettleWeighted<kDoubles>(x, results, output);
+  const Approximation sum = x.linear.Approximate();
+  return TrySettleSum<kDoubles>(x.count, sum, results, output) &&
+         ((needs & component::kSquares) == 0 ||
+          TrySettleSquares<kDoubles>(x.count, sum, x.quadratic, results, output));
+}
+
+// Writes the results of a whole output, and returns whether they are right.
+GPUREDUCE_PORTABLE bool TrySettle(const Estimate& x, Components needs, const Results& results,
+                                  int64_t output) {
+  return TrySettleByApproximations(x, needs, results, output) ||
+         TrySettleWide(x, needs, results, output);
 }
 
 }  // namespace gpureduce

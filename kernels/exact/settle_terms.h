@@ -54,8 +54,11 @@ GPUREDUCE_PORTABLE_COLD bool TryStoreRatio(Statistic statistic, Approximation to
     return true;
   }
   if (!IsPositive(bottom)) return false;
-  const Approximation ratio = IsZero(top) ? Approximation{0} : Quotient(top, bottom);
-  return TryStore(statistic, root ? Root(ratio) : ratio, results, output);
+  const Divisor divisor(bottom);
+  const Approximation ratio = IsZero(top) ? Approximation{0}
+                              : root      ? Root(top, divisor)
+                                          : Quotient(top, divisor);
+  return TryStore(statistic, ratio, results, output);
 }
 
 GPUREDUCE_PORTABLE bool TrySettleSpread(const TermEstimate& x, const Results& results,

@@ -11,6 +11,7 @@
 
 #include "kernels/exact/approximation.h"
 #include "kernels/exact/estimate.h"
+#include "kernels/exact/results.h"
 
 namespace gpureduce {
 
@@ -92,6 +93,14 @@ struct Slots {
     return (needs & (component::kSquares | component::kProducts)) != 0;
   }
 
+  // Extremes alone do without the count, if their type has no value whose rank is 0.
+  GPUREDUCE_PORTABLE static bool HasLinear(Components needs, const Results& results) {
+    const DType type = results.input_type;
+    return (needs & ~(component::kCount | component::kExtremes | component::kIndices)) != 0 ||
+           results.Wants(Statistic::kCount) ||
+           !(IsFloat(type) || (!IsUnsigned(type) && SizeOf(type) < 8));
+  }
+
   GPUREDUCE_PORTABLE Slots(Word* words, int64_t outputs, Components needs)
       : linear(words),
         quadratic(linear + 4 * outputs),
@@ -113,8 +122,8 @@ struct Slots {
       for (int k = 0; k < kDigits; ++k) limbs[k] = take(words[4 * output + k]);
       interval = IntervalOf<kHeads, kDigitBits>(limbs, unit);
       // Each value is rounded to a whole unit. So is each half of a product, which may underflow
-      // too.
-      const double each = kHeads == 1 ? unit / 2 : 2 * unit;
+      // too. The total must lie strictly between the ends, so both bounds have room to spare.
+      const double each = kHeads == 1 ? unit * 0.625 : 2 * unit;
       if ((x.flags & lost) != 0) interval.Widen(static_cast<double>(x.count) * each);
     };
     Word linear_limbs[kLinearDigits];
@@ -125,10 +134,10 @@ struct Slots {
     }
     if ((needs & component::kExtremes) != 0) {
       Word* const words = extremes + 4 * output;
+      const bool any = x.count != 0 || words[0] != 0 || words[1] != 0;
       const auto extreme = [&](int which) -> Extreme {
         const uint64_t not_index = take(words[2 + which]);
-        return {static_cast<uint64_t>(take(words[which])),
-                not_index == 0 && x.count != 0 ? 1 : not_index};
+        return {static_cast<uint64_t>(take(words[which])), not_index == 0 && any ? 1 : not_index};
       };
       x.min = extreme(0);
       x.max = extreme(1);

@@ -20,16 +20,21 @@
 namespace gpureduce {
 
 // Caches give up kStreaming input first. That keeps a kernel's other data in them, but slows a loop
-// that has none, and one whose neighbouring loads share a cache line.
-enum class Caching : uint8_t { kNormal, kStreaming };
+// that has none, and one whose neighbouring loads share a cache line. The compiler moves no other
+// load across either of the last two, so a loop with them reads its task again at each turn. That
+// suits the exact pass, which has no registers to keep it in.
+enum class Caching : uint8_t { kPlain, kNormal, kStreaming };
 
-template <Caching kCaching = Caching::kNormal, typename T>
+template <Caching kCaching = Caching::kPlain, typename T>
 GPUREDUCE_LANE T Load(const T* from) {
 #ifdef __CUDACC__
-  if constexpr (std::is_class_v<T>) {
+  if constexpr (std::is_class_v<T> && sizeof(T) >= 8) {
     using Vector = std::conditional_t<sizeof(T) == 16, uint4, uint2>;
     const auto* vector = reinterpret_cast<const Vector*>(from);
+    if constexpr (kCaching == Caching::kPlain) return BitCast<T>(*InGlobalMemory(vector));
     return BitCast<T>(kCaching == Caching::kStreaming ? __ldcs(vector) : __ldca(vector));
+  } else if constexpr (kCaching == Caching::kPlain) {
+    return *InGlobalMemory(from);
   } else {
     return kCaching == Caching::kStreaming ? __ldcs(from) : __ldca(from);
   }
@@ -44,6 +49,15 @@ GPUREDUCE_LANE T Load(const T* from) {
 GPUREDUCE_LANE void Prefetch([[maybe_unused]] const void* address) {
 #ifdef __CUDA_ARCH__
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+#endif
+}
+
+// Of the calling thread, in its warp. It only spreads prefetches, so on the host any will do.
+GPUREDUCE_LANE uint32_t LaneOfThread() {
+#ifdef __CUDA_ARCH__
+  return threadIdx.x % kWarpSize;
+#else
+  return 0;
 #endif
 }
 

@@ -3,6 +3,7 @@
 #ifndef KERNELS_LANE_HANDFUL_H_
 #define KERNELS_LANE_HANDFUL_H_
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -38,7 +39,7 @@ struct Spots {
 
 // Loads the first `count` of some spots that have no runs, from a line at `offset`. The others
 // become neutral.
-template <Caching kCaching = Caching::kNormal, typename Format, typename Item, int kCount>
+template <Caching kCaching = Caching::kPlain, typename Format, typename Item, int kCount>
 GPUREDUCE_LANE void Gather(Format /*format*/, const void* data, int64_t offset, int64_t stride,
                            Spots spots, uint32_t count, Item (&items)[kCount]) {
   using Bits = typename Format::Bits;
@@ -66,6 +67,43 @@ GPUREDUCE_LANE void Gather(Format /*format*/, const void* data, int64_t offset, 
   GPUREDUCE_UNROLL
   // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers.
   for (int i = 0; i < kCount; ++i) items[i] = Format::Widen(bits[i]);
+}
+
+// The same for a single (see singles.h), whose positions and strides in bytes fit 32 bits. They
+// follow one another, up to `last`.
+struct NearSpots {
+  GPUREDUCE_LANE int64_t operator[](uint32_t i) const {
+    return order != nullptr ? Load(order + first + i) : first + i;
+  }
+
+  int32_t first;
+  int32_t last;
+  const uint32_t* order;
+};
+
+// An address takes one instruction here. Loading the last value again costs less than a test.
+template <Caching kCaching = Caching::kPlain, typename Format, typename Item, int kCount>
+GPUREDUCE_LANE void Gather(Format /*format*/, const void* data, int64_t offset, int64_t stride,
+                           NearSpots spots, uint32_t count, Item (&items)[kCount]) {
+  using Bits = typename Format::Bits;
+  const auto* const line =
+      reinterpret_cast<const std::byte*>(static_cast<const Bits*>(data) + offset);
+  const auto step = static_cast<int32_t>(stride * int64_t{sizeof(Bits)});
+  int32_t positions[kCount];
+  GPUREDUCE_UNROLL
+  for (int i = 0; i < kCount; ++i) positions[i] = std::min(spots.first + i, spots.last);
+  if (spots.order != nullptr) {
+    GPUREDUCE_UNROLL
+    for (int32_t& position : positions)
+      position = static_cast<int32_t>(Load(spots.order + position));
+  }
+  GPUREDUCE_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers.
+    items[i] = Format::Widen(
+        Load<kCaching>(reinterpret_cast<const Bits*>(line + int64_t{positions[i]} * step)));
+  }
+  if (count < kCount) KeepOnly(FirstOf(count), items, items);
 }
 
 // The bytes of a handful, in vectors that are as wide as it allows. They stay whole words until all
@@ -167,9 +205,9 @@ GPUREDUCE_LANE double ToDouble(Number number, DType dtype, bool& exact) {
 }
 
 // Gather, for the weights of a line whose own are at `offset`. Returns whether all are doubles.
-template <Caching kCaching = Caching::kNormal, int kCount>
-GPUREDUCE_LANE bool LoadWeights(const Beside& beside, int64_t offset, Spots spots, uint32_t count,
-                                double (&weights)[kCount]) {
+template <Caching kCaching = Caching::kPlain, typename AnySpots = Spots, int kCount>
+GPUREDUCE_LANE bool LoadWeights(const Beside& beside, int64_t offset, AnySpots spots,
+                                uint32_t count, double (&weights)[kCount]) {
   const auto gather = [&](auto format, auto& items) {
     Gather<kCaching>(format, beside.data, offset, beside.stride, spots, count, items);
   };
@@ -188,10 +226,10 @@ GPUREDUCE_LANE bool LoadWeights(const Beside& beside, int64_t offset, Spots spot
 }
 
 // Returns which of the `present` values stay for their weights, and reports an infinite one.
-template <int kCount>
+template <typename AnySpots = Spots, int kCount>
 GPUREDUCE_LANE uint32_t ScreenWeights(const double (&weights)[kCount], uint32_t present,
-                                      const Task& task, int64_t offset, Spots spots) {
-  if ((present & Which(weights, [](double weight) { return !IsFinite(weight); })) == 0) {
+                                      const Task& task, int64_t offset, AnySpots spots) {
+  if (!Any(weights, [](double weight) { return !IsFinite(weight); })) {
     return present;
   }
   const uint32_t nans = Which(weights, IsNan<double>);
@@ -203,7 +241,7 @@ GPUREDUCE_LANE uint32_t ScreenWeights(const double (&weights)[kCount], uint32_t 
 }
 
 // Gather, for keys.
-template <Caching kCaching = Caching::kNormal, int kCount>
+template <Caching kCaching = Caching::kPlain, int kCount>
 GPUREDUCE_LANE void LoadKeys(const Beside& beside, int64_t offset, Spots spots, uint32_t count,
                              int64_t (&keys)[kCount]) {
   spots.order = nullptr;
@@ -235,18 +273,16 @@ GPUREDUCE_LANE uint32_t GroupsOf(const int64_t (&keys)[kCount], uint32_t present
 
 // The first position whose key is at least that of a group, among keys that are in order.
 GPUREDUCE_LANE int64_t FindBound(const Task& task, uint32_t group) {
+  const Beside& keys = task.extras.keys;
+  const auto wanted = static_cast<int64_t>(task.extras.first_group + group);
   int64_t low = 0;
-  GPUREDUCE_SHORT_LOOP
-  for (int64_t high = task.first_pass.positions; low < high;) {
-    const int64_t middle = (low + high) / 2;
-    int64_t key[1];
-    LoadKeys(task.extras.keys, 0, {middle, 1}, 1, key);
-    if (key[0] < static_cast<int64_t>(task.extras.first_group + group)) {
-      low = middle + 1;
-    } else {
-      high = middle;
+  WithFormat<int64_t>(keys.dtype, [&]<typename Format>(Format) {
+    const auto* const first = static_cast<const typename Format::Bits*>(keys.data);
+    GPUREDUCE_SHORT_LOOP
+    for (int64_t left = task.first_pass.positions; left > 0; left /= 2) {
+      if (Load(first + (low + left / 2) * keys.stride) < wanted) low += left - left / 2;
     }
-  }
+  });
   return low;
 }
 

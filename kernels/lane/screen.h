@@ -42,6 +42,14 @@ GPUREDUCE_LANE uint32_t Which(const T (&items)[kCount], Test test) {
   return bits;
 }
 
+template <typename T, int kCount, typename Test>
+GPUREDUCE_LANE bool Any(const T (&items)[kCount], Test test) {
+  bool any = false;
+  GPUREDUCE_UNROLL
+  for (const T item : items) any |= test(item);
+  return any;
+}
+
 template <typename Value, int kCount>
 GPUREDUCE_LANE void KeepOnly(uint32_t kept, const Value (&from)[kCount], Value (&to)[kCount]) {
   GPUREDUCE_UNROLL
@@ -63,32 +71,38 @@ inline constexpr uint32_t kAllOf = ~0U >> (32 - kCount);
 // A bit for each of the first `count` values of a handful.
 GPUREDUCE_LANE uint32_t FirstOf(uint32_t count) { return (uint64_t{1} << count) - 1; }
 
-// Returns which of the `present` values stay, and makes the others neutral.
+// Makes the values that pass a test neutral, and takes them from those that are `present`.
+template <typename Value, int kCount, typename Test>
+GPUREDUCE_LANE void Drop(Value (&values)[kCount], uint32_t& present, Test test) {
+  GPUREDUCE_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    if (!test(values[i])) continue;
+    values[i] = kNeutral<Value>;
+    present &= ~(1U << i);
+  }
+}
+
+// Returns which of the `present` values stay. Those that it leaves out become neutral.
 template <bool kMayFilter, typename Value, int kCount>
 GPUREDUCE_LANE uint32_t Screen(Value (&values)[kCount], uint32_t present, const Task& task) {
-  const bool filters = kMayFilter && task.filter.active;
-  if (!filters && !(std::is_floating_point_v<Value> && task.skipna)) return present;
-  const uint32_t nans = Which(values, IsNan<Value>);
-  uint32_t dropped = 0;
-  if (filters) {
-    // Filter::Keeps, with its loop on the outside.
-    const Filter& filter = task.filter;
-    const auto ordinal = [&](Value value) { return OrdinalOfValue(value, task.dtype); };
-    using Ordinal = decltype(ordinal(Value()));
-    const auto lowest = static_cast<Ordinal>(filter.lowest);
-    const auto highest = static_cast<Ordinal>(filter.highest);
-    if (lowest != 0 || highest != ~Ordinal{0}) {
-      dropped = Which(
-          values, [&](Value value) { return ordinal(value) < lowest || ordinal(value) > highest; });
-    }
-    GPUREDUCE_SHORT_LOOP
-    for (int i = 0; i < filter.missing_count; ++i) {
-      const auto missing = static_cast<Ordinal>(filter.missing[i]);
-      dropped |= Which(values, [&](Value value) { return ordinal(value) == missing; });
-    }
+  if (std::is_floating_point_v<Value> && task.skipna) Drop(values, present, IsNan<Value>);
+  if (!kMayFilter || !task.filter.active) return present;
+  // Filter::Keeps, with its loop on the outside.
+  const Filter& filter = task.filter;
+  const auto ordinal = [&](Value value) { return OrdinalOfValue(value, task.dtype); };
+  using Ordinal = decltype(ordinal(Value()));
+  const auto lowest = static_cast<Ordinal>(filter.lowest);
+  const auto highest = static_cast<Ordinal>(filter.highest);
+  if (lowest != 0 || highest != ~Ordinal{0}) {
+    Drop(values, present, [&](Value value) {
+      return (ordinal(value) < lowest || ordinal(value) > highest) && !IsNan(value);
+    });
   }
-  present &= ~(task.skipna ? dropped | nans : dropped & ~nans);
-  KeepOnly(present, values, values);
+  GPUREDUCE_SHORT_LOOP
+  for (int i = 0; i < filter.missing_count; ++i) {
+    const auto missing = static_cast<Ordinal>(filter.missing[i]);
+    Drop(values, present, [&](Value value) { return ordinal(value) == missing; });
+  }
   return present;
 }
 

@@ -4,6 +4,7 @@
 #ifndef KERNELS_LANE_STRAND_H_
 #define KERNELS_LANE_STRAND_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
@@ -59,6 +60,8 @@ struct Seat {
 
 // The rows, and the turns along each, that one strand takes. It is idle if `rows` is 0.
 struct Strand {
+  // All of an output.
+  Strand() = default;
   // `tile` is one of the team's.
   GPUREDUCE_LANE Strand(const Task& task, const Rota& rota, uint32_t tile, Seat seat)
       : lines(rota.line_strands) {
@@ -70,10 +73,10 @@ struct Strand {
     rows = far_row < rota.far_rows ? pass.near_rows * rota.far_rows : 0;
   }
 
-  uint32_t line;
-  uint32_t lines;
-  uint32_t row;
-  uint32_t rows;
+  uint32_t line = 0;
+  uint32_t lines = 1;
+  uint32_t row = 0;
+  uint32_t rows = 1;
 };
 
 // Of a value: its place among the values and among each operand's elements, and its index.
@@ -102,11 +105,15 @@ struct Place {
 };
 
 // Splits off the step along an axis, where `number` counts along all the axes up to `end`.
-GPUREDUCE_LANE uint32_t TakeStep(uint32_t& number, const Lines& lines, int axis, int end) {
+GPUREDUCE_LANE uint32_t TakeStep(uint32_t& number, const Task& task, int axis, int end) {
   if (axis + 1 == end) return number;
-  const uint32_t step = number % lines.across[axis].extent;
-  number /= lines.across[axis].extent;
-  return step;
+  const uint32_t extent = task.lines.across[axis].extent;
+  // This quotient is at most one short.
+  const auto quotient =
+      static_cast<uint32_t>(uint64_t{number} * task.first_pass.reciprocals[axis] >> 32);
+  const uint32_t step = number - quotient * extent;
+  number = step >= extent ? quotient + 1 : quotient;
+  return step >= extent ? step - extent : step;
 }
 
 // Where an output's values lie.
@@ -115,7 +122,8 @@ struct Reach {
     const Lines& lines = task.lines;
     GPUREDUCE_SHORT_LOOP
     for (int axis = 0; axis < task.first_pass.kept_rank; ++axis) {
-      const uint32_t step = TakeStep(number, lines, axis, task.first_pass.kept_rank);
+      const uint32_t step = TakeStep(number, task, axis, task.first_pass.kept_rank);
+      if (axis == 0) first_step = step;
       place.Move(task, axis, step);
       output += step * lines.across[axis].output_stride;
       if (axis == lines.segment_axis) FindSegment(task, step);
@@ -134,7 +142,7 @@ struct Reach {
     if (pass.checks_bounds && (begin < 0 || end < begin || end > pass.positions)) flags = kInDoubt;
     begin = begin < 0 ? 0 : begin < pass.positions ? begin : pass.positions;
     end = end < begin ? begin : end < pass.positions ? end : pass.positions;
-    if (pass.put_off != nullptr && end - begin > pass.longest && flags == 0) flags = kPutOff;
+    if (end - begin > pass.longest && flags == 0) flags = kPutOff;
     steps = flags != 0 ? 0 : (end - begin) * lines.position_length;
     begin *= lines.position_length;
   }
@@ -145,23 +153,28 @@ struct Reach {
   int64_t steps = 0;
   uint32_t output = 0;
   uint32_t flags = 0;
+  // Along the first axis.
+  uint32_t first_step = 0;
 };
 
-template <typename Value, bool kWeighted, bool kSumAlone>
-using TotalsOf =
-    std::conditional_t<kWeighted, WeightedTotals<Value>,
-                       std::conditional_t<std::is_floating_point_v<Value>,
-                                          FloatTotals<Value, kSumAlone>, IntegerTotals<Value>>>;
+inline constexpr Components kOfTotalsAlone = component::kSum | component::kSquares;
+inline constexpr Components kOfPlainValues = kOfTotalsAlone | component::kExtremes;
 
-// What a Reader is compiled for. It takes kCount values at a time.
-template <typename ValueType, int kHandful, bool kHasWeights, bool kReadsVectors,
-          bool kOnlySums = false>
+// Lines that have weights are read in vectors only if each has just one.
+template <typename Style, typename Value = typename Style::Value>
+using TotalsOf = std::conditional_t<
+    Style::kWeighted, WeightedTotals<Value, Style::kInVectors>,
+    std::conditional_t<std::is_floating_point_v<Value>, FloatTotals<Value>, IntegerTotals<Value>>>;
+
+// What a Reader is compiled for. It takes kCount values at a time, and has no code for components
+// that are not among kMayNeed. With products, it has weights.
+template <typename ValueType, int kHandful, bool kReadsVectors, Components kMay = kOfPlainValues>
 struct Style {
   using Value = ValueType;
   static constexpr int kCount = kHandful;
-  static constexpr bool kWeighted = kHasWeights;
   static constexpr bool kInVectors = kReadsVectors;
-  static constexpr bool kSumAlone = kOnlySums;
+  static constexpr Components kMayNeed = kMay;
+  static constexpr bool kWeighted = (kMay & component::kProducts) != 0;
 };
 
 // Reads a strand's lines.
@@ -172,15 +185,21 @@ class Reader {
   static constexpr bool kWeighted = Style::kWeighted;
 
  public:
-  GPUREDUCE_LANE Reader(const Task& task, Estimate& estimate) : task_(task), estimate_(estimate) {}
+  GPUREDUCE_LANE Reader(const Task& task, Estimate& estimate)
+      : task_(task),
+        estimate_(estimate),
+        needs_(task.first_pass.needs & Style::kMayNeed),
+        dtype_(task.dtype),
+        screens_(task.skipna || task.filter.active) {}
 
   // With `order`, the line is that many entries of the list.
   GPUREDUCE_LANE void ReadLine(Place place, int64_t length, const uint32_t* order, Strand strand) {
     const Lines& lines = task_.lines;
     Spots spots{strand.line, strand.lines, 0, Style::kInVectors ? nullptr : order};
+    if constexpr (kWeighted) totals_.StartLine(task_, place.weight);
     if constexpr (Style::kInVectors) {
       // Vectors are aligned, so the first may start before the line.
-      const int size_log = LowestBit<uint32_t>(SizeOf(task_.dtype));
+      const int size_log = LowestBit<uint32_t>(SizeOf(dtype_));
       spots.run_log = kCount << size_log < 16 ? 3 : 4 - size_log;
       const auto first = (reinterpret_cast<uintptr_t>(lines.values) >> size_log) + place.value;
       spots.first = (spots.first << spots.run_log) - (first & ((1 << spots.run_log) - 1));
@@ -191,17 +210,46 @@ class Reader {
       Value values[kCount];
       uint32_t present = 0;
       if constexpr (Style::kInVectors) {
-        WithFormat<Value, /*kNarrowToo=*/false>(task_.dtype, [&](auto format) {
+        WithFormat<Value, /*kNarrowToo=*/false>(dtype_, [&](auto format) {
           present = LoadRuns(format, task_, place.value, length, spots, values);
         });
       } else {
         const uint32_t count = spots.CountBefore<kCount>(length);
         present = FirstOf(count);
-        WithFormat<Value, /*kNarrowToo=*/false>(task_.dtype, [&](auto format) {
+        WithFormat<Value, /*kNarrowToo=*/false>(dtype_, [&](auto format) {
           Gather(format, lines.values, place.value, lines.stride, spots, count, values);
         });
       }
       Add(values, present, place, spots);
+    }
+  }
+
+  // The same for a whole line of a single.
+  GPUREDUCE_LANE void ReadNearLine(Place place, int32_t length, const uint32_t* order) {
+    if constexpr (Style::kInVectors) {
+      ReadLine(place, length, nullptr, Strand());
+    } else {
+      if constexpr (kWeighted) totals_.StartLine(task_, place.weight);
+      GPUREDUCE_SHORT_LOOP
+      for (NearSpots spots{0, length - 1, order}; spots.first < length; spots.first += kCount) {
+        const uint32_t count = std::min(length - spots.first, +kCount);
+        Value values[kCount];
+        WithFormat<Value, /*kNarrowToo=*/false>(dtype_, [&](auto format) {
+          Gather(format, task_.lines.values, place.value, task_.lines.stride, spots, count, values);
+        });
+        if constexpr (kWeighted) {
+          // Four values and their weights are all that the registers have room for.
+          GPUREDUCE_UNROLL
+          for (int at = 0; at < kCount; at += 4) {
+            if (at != 0 && count <= static_cast<uint32_t>(at)) break;
+            Value four[] = {values[at], values[at + 1], values[at + 2], values[at + 3]};
+            Add(four, FirstOf(count) >> at & 15, place,
+                NearSpots{spots.first + at, spots.last, order});
+          }
+        } else {
+          Add(values, FirstOf(count), place, spots);
+        }
+      }
     }
   }
 
@@ -211,38 +259,40 @@ class Reader {
     if (HasEnds() && count_ != 0) ends_.WriteTo(estimate_, task_);
   }
 
-  GPUREDUCE_LANE bool HasEnds() const {
-    return !kWeighted && !Style::kSumAlone && (task_.first_pass.needs & component::kExtremes) != 0;
-  }
+  GPUREDUCE_LANE bool HasEnds() const { return (needs_ & component::kExtremes) != 0; }
 
  private:
-  GPUREDUCE_LANE void Add(Value (&values)[kCount], uint32_t present, Place place, Spots spots) {
+  template <int kSome, typename AnySpots>
+  GPUREDUCE_LANE void Add(Value (&values)[kSome], uint32_t present, Place place, AnySpots spots) {
     if constexpr (kWeighted) {
       present = totals_.Add(values, present, task_, place.weight, spots);
     } else {
-      present = Screen<true>(values, present, task_);
+      if (screens_) present = Screen<true>(values, present, task_);
       if (HasEnds()) ends_.Add(values, present, task_, place.index, spots, estimate_);
-      totals_.Add(values, task_);
+      totals_.Add(values, needs_, dtype_);
     }
     count_ += CountBits(present);
   }
 
   const Task& task_;
   Estimate& estimate_;
-  TotalsOf<Value, kWeighted, Style::kSumAlone> totals_;
+  // Each handful asks for these, and a branch would wait for the task's.
+  const Components needs_;
+  const DType dtype_;
+  const bool screens_;
+  TotalsOf<Style> totals_;
   Ends<Value> ends_;
   uint32_t count_ = 0;
 };
 
 // Sets `estimate` to that of one strand of one output.
 template <typename AnyReader, typename AnyEstimate>
-GPUREDUCE_LANE void ReadStrand(const Task& task, uint32_t number, const Strand& strand,
+GPUREDUCE_LANE void ReadStrand(const Task& task, Reach reach, const Strand& strand,
                                AnyEstimate& estimate) {
   const Lines& lines = task.lines;
   const FirstPass& pass = task.first_pass;
   AnyReader reader(task, estimate);
   if (reader.HasEnds()) estimate.min = estimate.max = {};
-  Reach reach(task, number);
   estimate.output = reach.output;
 
   int64_t length = pass.length;
@@ -265,7 +315,7 @@ GPUREDUCE_LANE void ReadStrand(const Task& task, uint32_t number, const Strand& 
     uint32_t rest = row;
     GPUREDUCE_SHORT_LOOP
     for (int axis = pass.kept_rank; axis < lines.rank; ++axis) {
-      uint32_t step = TakeStep(rest, lines, axis, lines.rank);
+      uint32_t step = TakeStep(rest, task, axis, lines.rank);
       if (pass.cuts_rows && axis + 1 == lines.rank) {
         step += reach.begin;
         if (pass.order != nullptr) step = Load(pass.order + step);
@@ -278,18 +328,21 @@ GPUREDUCE_LANE void ReadStrand(const Task& task, uint32_t number, const Strand& 
   if (reach.flags != 0) estimate.flags = reach.flags;
 }
 
-template <typename Value, int kCount, bool kWeighted, typename Run>
+template <typename Value, int kCount, typename Run>
 GPUREDUCE_LANE void WithLoads(const Task& task, Run run) {
-  task.first_pass.in_vectors ? run(Style<Value, kCount, kWeighted, true>())
-                             : run(Style<Value, kCount, kWeighted, false>());
+  task.first_pass.in_vectors ? run(Style<Value, kCount, true>())
+                             : run(Style<Value, kCount, false>());
 }
 
 template <typename Value, int kCount, typename Run>
 GPUREDUCE_LANE void WithHandful(const Task& task, Run run) {
-  if ((task.first_pass.needs & component::kProducts) != 0)
-    return WithLoads<Value, 8, true>(task, run);
-  if (task.first_pass.short_lines) return WithLoads<Value, 8, false>(task, run);
-  WithLoads<Value, kCount, false>(task, run);
+  const FirstPass& pass = task.first_pass;
+  if ((pass.needs & component::kProducts) != 0) {
+    return pass.in_vectors ? run(Style<Value, kCount, true, component::kProducts>())
+                           : run(Style<Value, 8, false, component::kProducts>());
+  }
+  if (pass.line_length <= std::max(kCount / 2, 8)) return WithLoads<Value, 8>(task, run);
+  WithLoads<Value, kCount>(task, run);
 }
 
 // Calls `run` with the task's Style. A handful is as long as registers allow, so that many loads
@@ -301,9 +354,9 @@ GPUREDUCE_LANE void WithStyle(const Task& task, Run run) {
     constexpr Components kOthers =
         component::kSquares | component::kProducts | component::kExtremes;
     // A sum alone leaves room for twice the values, where each strand has that many.
-    if (pass.in_vectors && (pass.needs & kOthers) == 0 && task.lines.segment_axis < 0 &&
-        pass.length >= int64_t{64} * pass.crew.strands() * pass.crew.tiles) {
-      return run(Style<double, 16, false, true, true>());
+    if (pass.in_vectors && (pass.needs & kOthers) == 0 &&
+        pass.line_length >= int64_t{64} * pass.crew.strands() * pass.crew.tiles) {
+      return run(Style<double, 16, true, component::kSum>());
     }
     return WithHandful<double, 8>(task, run);
   }
@@ -321,12 +374,14 @@ GPUREDUCE_LANE bool TrySettle(const Task& task, const TermEstimate& estimate) {
                               estimate.output);
 }
 
+GPUREDUCE_LANE void NoteUnsettled(const FirstPass& pass, uint32_t output) {
+  InGlobalMemory(pass.unsettled)[output >> pass.bucket_log] = 1;
+}
+
 // Writes a whole output's results, or else notes that they may be wrong.
 template <typename AnyEstimate>
 GPUREDUCE_LANE void SettleOrNote(const Task& task, const AnyEstimate& estimate) {
-  const FirstPass& pass = task.first_pass;
-  if (TrySettle(task, estimate)) return;
-  pass.unsettled[estimate.output >> pass.bucket_log] = 1;
+  if (!TrySettle(task, estimate)) NoteUnsettled(task.first_pass, estimate.output);
 }
 
 // For the estimate of all the strands that the task has of an output. `claim` counts one more in

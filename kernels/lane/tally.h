@@ -37,19 +37,32 @@ GPUREDUCE_LANE double Again(float value) {
   return value;
 }
 
-template <typename Value, bool kSumAlone>
+// Adds terms one by one, unless their total is a double.
+template <typename Value, int kCount>
+GPUREDUCE_LANE void AddAll(const Value (&values)[kCount], Interval<1>& sum) {
+  if constexpr (std::is_same_v<Value, double>) {
+    GPUREDUCE_UNROLL
+    for (const double value : values) sum.Add(value);
+  } else {
+    if (double total = 0; TryTotal(values, [](double x) { return x; }, total))
+      return sum.Add(total);
+    GPUREDUCE_UNROLL
+    for (const Value value : values) sum.Add(Again(value));
+  }
+}
+
+template <typename Value>
 class FloatTotals {
  public:
   template <int kCount>
-  GPUREDUCE_LANE void Add(const Value (&values)[kCount], const Task& task) {
-    const Components needs = task.first_pass.needs;
-    if ((needs & component::kSum) != 0) AddSum(values);
-    if (!kSumAlone && (needs & component::kSquares) != 0) AddSquares(values, task.dtype);
+  GPUREDUCE_LANE void Add(const Value (&values)[kCount], Components needs, DType dtype) {
+    if ((needs & component::kSum) != 0) AddAll(values, sum_);
+    if ((needs & component::kSquares) != 0) AddSquares(values, dtype);
     // A special value leaves its total so for good.
     if (IsFinite(sum_.head[0]) && IsFinite(squares_.head[0])) return;
-    if (Which(values, IsNan<Value>) != 0) flags_ |= kSawNan;
-    if (Which(values, [](Value x) { return x == INFINITY; }) != 0) flags_ |= kSawPlusInfinity;
-    if (Which(values, [](Value x) { return x == -INFINITY; }) != 0) flags_ |= kSawMinusInfinity;
+    if (Any(values, IsNan<Value>)) flags_ |= kSawNan;
+    if (Any(values, [](Value x) { return x == INFINITY; })) flags_ |= kSawPlusInfinity;
+    if (Any(values, [](Value x) { return x == -INFINITY; })) flags_ |= kSawMinusInfinity;
   }
 
   GPUREDUCE_LANE void WriteTo(Estimate& estimate) const {
@@ -59,20 +72,6 @@ class FloatTotals {
   }
 
  private:
-  template <int kCount>
-  GPUREDUCE_LANE void AddSum(const Value (&values)[kCount]) {
-    if constexpr (std::is_same_v<Value, float>) {
-      if (double total = 0; TryTotal(values, [](double x) { return x; }, total)) {
-        return sum_.Add(total);
-      }
-      GPUREDUCE_UNROLL
-      for (const float value : values) sum_.Add(Again(value));
-    } else {
-      GPUREDUCE_UNROLL
-      for (const double value : values) sum_.Add(value);
-    }
-  }
-
   // The square of a float is a double, and one head has room for the total of very many.
   template <int kCount>
   GPUREDUCE_LANE void AddSquares(const float (&values)[kCount], DType dtype) {
@@ -107,8 +106,9 @@ class IntegerTotals {
 
  public:
   template <int kCount>
-  GPUREDUCE_LANE void Add(const Value (&values)[kCount], const Task& task) {
-    const bool squares = (task.first_pass.needs & component::kSquares) != 0;
+  GPUREDUCE_LANE void Add(const Value (&values)[kCount], Components needs, DType dtype) {
+    if ((needs & (component::kSum | component::kSquares)) == 0) return;
+    const bool squares = (needs & component::kSquares) != 0;
     if constexpr (kNarrow) {
       int32_t sum = 0;
       GPUREDUCE_UNROLL
@@ -118,49 +118,59 @@ class IntegerTotals {
       GPUREDUCE_UNROLL
       for (const int32_t value : values) squares_[0] += Word{value} * value;
     } else {
-      AddToLimbs(values, !IsUnsigned(task.dtype), squares, sum_, squares_);
+      AddToLimbs(values, !IsUnsigned(dtype), squares, sum_, squares_);
     }
   }
 
   GPUREDUCE_LANE void WriteTo(Estimate& estimate) const {
-    estimate.linear = IntervalOf<1>(sum_);
-    estimate.quadratic = IntervalOf<2>(squares_);
+    estimate.linear = Total<1>(sum_);
+    estimate.quadratic = Total<2>(squares_);
     estimate.flags = 0;
   }
 
  private:
+  // That of a few values is nearly always a double.
+  template <int kHeads, int kLimbs>
+  static GPUREDUCE_LANE Interval<kHeads> Total(const Word (&limbs)[kLimbs]) {
+    if constexpr (kLimbs == 1) {
+      if (limbs[0] >> 53 == limbs[0] >> 63) return {{static_cast<double>(limbs[0])}};
+    }
+    return IntervalOf<kHeads>(limbs);
+  }
+
   Word sum_[kNarrow ? 1 : 2] = {};
   Word squares_[kNarrow ? 1 : 4] = {};
 };
 
-template <typename Value>
+// With kOneWeight, every line is known to have just one.
+template <typename Value, bool kOneWeight>
 class WeightedTotals {
   // Only a product with all the bits of two doubles needs the second head.
   static constexpr int kHeads = sizeof(Value) == 8 ? 2 : 1;
 
  public:
-  // `offset` is that of the line's weights. Returns which of the `present` values count.
-  template <int kCount>
+  // `offset` is that of the line's weights, here and in Add.
+  GPUREDUCE_LANE void StartLine(const Task& task, int64_t offset) {
+    if (!HasOneWeight(task)) return;
+    if (!LoadWeights(task.extras.weights, offset, {0, 1}, 1, weight_)) flags_ |= kInDoubt;
+  }
+
+  // Returns which of the `present` values count.
+  template <int kCount, typename AnySpots>
   GPUREDUCE_LANE uint32_t Add(Value (&values)[kCount], uint32_t present, const Task& task,
-                              int64_t offset, Spots spots) {
-    const Beside& beside = task.extras.weights;
+                              int64_t offset, AnySpots spots) {
+    if (HasOneWeight(task)) {
+      if (present == 0 || ScreenWeights(weight_, 1, task, offset, {0, 1}) == 0) return 0;
+      present = Screen<true>(values, present, task);
+      if (present != 0) AddWithOneWeight(values, present, task.dtype);
+      return present;
+    }
     double weights[kCount];
-    bool exact = true;
-    if (beside.stride == 0) {
-      double shared[1];
-      exact = LoadWeights(beside, offset, {0, 1}, 1, shared);
-      GPUREDUCE_UNROLL
-      for (double& weight : weights) weight = shared[0];
-    } else {
-      exact = LoadWeights(beside, offset, spots, CountBits(present), weights);
+    if (!LoadWeights(task.extras.weights, offset, spots, CountBits(present), weights)) {
+      flags_ |= kInDoubt;
     }
     present = Screen<true>(values, ScreenWeights(weights, present, task, offset, spots), task);
-    if (!exact) flags_ |= kInDoubt;
-    if (present == 0) return 0;
-    if (present != kAllOf<kCount>) KeepOnly(present, values, values);
-    if (beside.stride != 0 || !TryAddWithOneWeight(values, CountBits(present), weights[0])) {
-      AddEach(values, present, weights, task);
-    }
+    if (present != 0) AddEach(values, present, weights, task);
     return present;
   }
 
@@ -171,36 +181,76 @@ class WeightedTotals {
   }
 
  private:
-  // A weight that all the values share multiplies their total. The signs of zeros need them apart.
-  template <int kCount>
-  GPUREDUCE_LANE bool TryAddWithOneWeight(const Value (&values)[kCount], int count, double weight) {
-    if constexpr (sizeof(Value) == 8) return false;
-    double total = 0;
-    if (!TryTotal(
-            values, [](Value x) { return static_cast<double>(x); }, total) ||
-        total == 0 || !(weight > 0)) {
-      return false;
-    }
-    if (products_.AddProduct<kHeads>(total, weight)) products_.Widen(kLeastDouble);
-    // A multiple of a double has no bits below that double's, so it cannot underflow.
-    static_cast<void>(weights_.AddProduct(count, weight));
-    return true;
+  static GPUREDUCE_LANE bool HasOneWeight(const Task& task) {
+    return kOneWeight || task.extras.weights.stride == 0;
   }
 
   template <int kCount>
-  GPUREDUCE_LANE void AddEach(const Value (&values)[kCount], uint32_t present,
-                              double (&weights)[kCount], const Task& task) {
-    bool exact = true;
-    double numbers[kCount];
-    GPUREDUCE_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      numbers[i] = ToDouble(values[i], task.dtype, exact);
+  GPUREDUCE_LANE Interval<1> TotalOf(const Value (&values)[kCount], DType dtype) {
+    Interval<1> total;
+    if constexpr (std::is_floating_point_v<Value>) {
+      AddAll(values, total);
+    } else if constexpr (sizeof(Value) == 4) {
+      int32_t sum = 0;
+      GPUREDUCE_UNROLL
+      for (const int32_t value : values) sum += value;
+      total.head[0] = sum;
+    } else {
+      bool exact = true;
+      GPUREDUCE_UNROLL
+      for (const Value value : values) total.Add(ToDouble(value, dtype, exact));
+      if (!exact) flags_ |= kInDoubt;
+    }
+    return total;
+  }
+
+  // A weight that all the values share multiplies their total.
+  template <int kCount>
+  GPUREDUCE_LANE void AddWithOneWeight(const Value (&values)[kCount], uint32_t present,
+                                       DType dtype) {
+    const double weight = weight_[0];
+    // A multiple of a double has no bits below that double's, so it cannot underflow.
+    static_cast<void>(weights_.AddProduct(CountBits(present), weight));
+    const Interval<1> total = TotalOf(values, dtype);
+    bool underflows = false;
+    if ((total.head[0] != 0 && weight != 0) || !IsFinite(total.head[0] * weight)) {
+      underflows = products_.AddProduct<kHeads>(total.head[0], weight);
+    } else if (const auto is_plus =
+                   [&](double x) { return std::signbit(x) == std::signbit(weight); };
+               (present & Which(values, is_plus)) != 0) {
+      // Only products that are all -0 leave the total so.
+      products_.Add(0.0);
+    }
+    if ((total.down != 0 || total.up != 0) && weight != 0) {
+      underflows |= products_.AddProduct<kHeads>(total.down, weight);
+      if (total.down != total.up) products_.Widen(2 * total.Width() * fabs(weight) + kLeastDouble);
+    }
+    if (underflows) products_.Widen(2 * kLeastDouble);
+    if (IsFinite(products_.head[0])) return;
+    GPUREDUCE_SHORT_LOOP
+    for (uint32_t left = present; left != 0; left &= left - 1) {
+      NoteSpecial(Pick(values, LowestBit(left)), weight);
+    }
+  }
+
+  GPUREDUCE_LANE void NoteSpecial(Value value, double weight) {
+    const auto number = static_cast<double>(value);
+    if (!IsFinite(number) || !IsFinite(weight)) flags_ |= FlagOf(number * weight);
+  }
+
+  template <int kCount>
+  GPUREDUCE_LANE void AddEach(Value (&values)[kCount], uint32_t present, double (&weights)[kCount],
+                              const Task& task) {
+    if (present != kAllOf<kCount>) {
       // A product of -0 changes nothing.
-      if ((present >> i & 1) == 0) {
-        numbers[i] = -0.0;
-        weights[i] = 0;
+      KeepOnly(present, values, values);
+      GPUREDUCE_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        if ((present >> i & 1) == 0) weights[i] = std::is_floating_point_v<Value> ? 0.0 : -0.0;
       }
     }
+    bool exact = true;
+    const auto number = [&](int i) { return ToDouble(values[i], task.dtype, exact); };
     const bool short_weights =
         SizeOf(task.extras.weights.dtype) <= (IsFloat(task.extras.weights.dtype) ? 4 : 2);
     if (double total = 0; short_weights && TryTotal(weights, [](double w) { return w; }, total)) {
@@ -212,22 +262,22 @@ class WeightedTotals {
     if (sizeof(Value) == 4 && short_weights) {
       // These products are doubles.
       GPUREDUCE_UNROLL
-      for (int i = 0; i < kCount; ++i) products_.Add<0, 1>(numbers[i] * weights[i]);
+      for (int i = 0; i < kCount; ++i) products_.Add<0, 1>(number(i) * weights[i]);
     } else {
       bool underflows = false;
       GPUREDUCE_UNROLL
       for (int i = 0; i < kCount; ++i)
-        underflows |= products_.AddProduct<kHeads>(numbers[i], weights[i]);
+        underflows |= products_.AddProduct<kHeads>(number(i), weights[i]);
       if (underflows) products_.Widen(kCount * kLeastDouble);
     }
     if (!exact) flags_ |= kInDoubt;
     if (IsFinite(products_.head[0])) return;
-    GPUREDUCE_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      if (!IsFinite(numbers[i]) || !IsFinite(weights[i])) flags_ |= FlagOf(numbers[i] * weights[i]);
-    }
+    GPUREDUCE_SHORT_LOOP
+    for (int i = 0; i < kCount; ++i) NoteSpecial(Pick(values, i), Pick(weights, i));
   }
 
+  // That of the line in hand, if it has just one.
+  double weight_[1] = {};
   Interval<1> weights_;
   Interval<2> products_;
   uint32_t flags_ = 0;
@@ -241,9 +291,9 @@ class Ends {
 
  public:
   // `index` is that of the line's first position.
-  template <int kCount>
+  template <int kCount, typename AnySpots>
   GPUREDUCE_LANE void Add(const Value (&values)[kCount], uint32_t present, const Task& task,
-                          int64_t index, Spots spots, Estimate& estimate) {
+                          int64_t index, AnySpots spots, Estimate& estimate) {
     const DType dtype = task.dtype;
     Ordinal least = ~Ordinal{0};
     Ordinal greatest = 0;
@@ -256,11 +306,17 @@ class Ends {
     }
     const bool has_nan = HasNan(least, greatest);
     const auto offer = [&](Statistic statistic, Ordinal ordinal, bool may_win, Extreme& best) {
-      if (!task.results.Wants(statistic) || present == 0 || !(may_win || has_nan)) return;
+      if (!(may_win || has_nan) || present == 0 || !task.results.Wants(statistic)) return;
+      const uint64_t rank = RankOf(ordinal, statistic == Statistic::kArgmin, has_nan, dtype);
+      // Narrow types often equal the best, but seldom before it.
+      const int64_t first = spots.order == nullptr && spots.first > 0 ? spots.first : 0;
+      if (!Extreme{rank, ~static_cast<uint64_t>(index + first * task.lines.index_stride)}.Beats(
+              best)) {
+        return;
+      }
       uint32_t matches = present & Which(values, [&](Value value) {
                            return has_nan ? IsNan(value) : OrdinalOfValue(value, dtype) == ordinal;
                          });
-      const uint64_t rank = RankOf(ordinal, statistic == Statistic::kArgmin, has_nan, dtype);
       // Only listed positions can be out of order.
       do {
         const int64_t own = index + spots[LowestBit(matches)] * task.lines.index_stride;

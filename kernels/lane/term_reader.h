@@ -22,14 +22,20 @@ class TermReader {
 
  public:
   GPUREDUCE_LANE TermReader(const Task& task, TermEstimate& estimate)
-      : task_(task), estimate_(estimate) {}
+      : task_(task), estimate_(estimate), has_pairs_(HasPlainPairs(task)) {}
 
   GPUREDUCE_LANE bool HasEnds() const { return Needs(component::kExtremes); }
 
   GPUREDUCE_LANE void ReadLine(Place place, int64_t length, const uint32_t* order, Strand strand) {
+    const int64_t step = kCount * strand.lines;
     GPUREDUCE_SHORT_LOOP
     for (Spots spots{strand.line, strand.lines, 0, order}; spots.first < length;
-         spots.first += kCount * strand.lines) {
+         spots.first += step) {
+      if (has_pairs_ && order == nullptr) {
+        spots.first = task_.dtype == DType::kFloat32 ? AddPairs<float>(place, spots, length)
+                                                     : AddPairs<double>(place, spots, length);
+        if (spots.first >= length) return;
+      }
       Add(place, spots, spots.CountBefore<kCount>(length));
     }
   }
@@ -84,6 +90,63 @@ class TermReader {
   // Whether the product of two values of such types is a double.
   static GPUREDUCE_LANE bool IsNarrow(DType dtype) {
     return SizeOf(dtype) <= (IsFloat(dtype) ? 4 : 2);
+  }
+
+  // Whether all that the terms need are the totals of two arrays of one common type.
+  static GPUREDUCE_LANE bool HasPlainPairs(const Task& task) {
+    const Extras& extras = task.extras;
+    return task.rule.pairing == Pairing::kOther && extras.weights.dtype == task.dtype &&
+           (task.dtype == DType::kFloat32 || task.dtype == DType::kFloat64) &&
+           extras.where.data == nullptr && !task.filter.active &&
+           (task.first_pass.needs & (component::kCensus | component::kExtremes)) == 0;
+  }
+
+  // The short way for those. It adds whole handfuls until one has a number that is not moderate,
+  // and returns where the next starts.
+  template <typename Float>
+  GPUREDUCE_LANE int64_t AddPairs(Place place, Spots spots, int64_t length) {
+    const Beside& beside = task_.extras.weights;
+    const int64_t x_step = task_.lines.stride * spots.step;
+    const int64_t y_step = beside.stride * spots.step;
+    const Float* xs = static_cast<const Float*>(task_.lines.values) + place.value +
+                      spots.first * task_.lines.stride;
+    const Float* ys =
+        static_cast<const Float*>(beside.data) + place.weight + spots.first * beside.stride;
+    const int64_t step = kCount * spots.step;
+    GPUREDUCE_SHORT_LOOP
+    for (; spots.first + step - spots.step < length; spots.first += step) {
+      Float own[kCount];
+      Float other[kCount];
+      GPUREDUCE_UNROLL
+      for (int i = 0; i < kCount; ++i, xs += x_step, ys += y_step) {
+        own[i] = Load(xs);
+        other[i] = Load(ys);
+      }
+      // A later handful sets out while this one is added, a position from each lane.
+      if (spots.first + 3 * step < length) {
+        const int ahead = kCount + LaneOfThread() % kCount;
+        Prefetch(xs + ahead * x_step);
+        Prefetch(ys + ahead * y_step);
+      }
+      const auto is_odd = [](Float number) {
+        return sizeof(Float) == 4 ? !(fabs(number) < INFINITY) : !IsModerate(number);
+      };
+      if (Any(own, is_odd) || Any(other, is_odd)) break;
+      Doubles x;
+      Doubles y;
+      GPUREDUCE_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        x[i] = own[i];
+        y[i] = other[i];
+      }
+      count_ += kCount;
+      AddUpTo(x, sum_);
+      AddUpTo(y, weights_);
+      AddProducts(x, x, sizeof(Float) == 4, squares_);
+      AddProducts(x, y, sizeof(Float) == 4, products_);
+      AddProducts(y, y, sizeof(Float) == 4, operand_squares_);
+    }
+    return spots.first;
   }
 
   GPUREDUCE_LANE void Add(Place place, Spots spots, uint32_t count) {
@@ -213,7 +276,7 @@ class TermReader {
     greatest_ = fmax(greatest_, term.value);
   }
 
-  static GPUREDUCE_LANE void AddAll(const Doubles& addends, Interval<1>& total) {
+  static GPUREDUCE_LANE void AddUpTo(const Doubles& addends, Interval<1>& total) {
     if (double sum = 0; TryTotal(addends, [](double addend) { return addend; }, sum)) {
       return total.Add(sum);
     }
@@ -243,10 +306,10 @@ class TermReader {
   GPUREDUCE_LANE void AddTotals(const Doubles& x, const Doubles& y) {
     const bool narrow_x = IsNarrow(task_.dtype) && task_.rule.pairing != Pairing::kMinus;
     const bool narrow_y = IsNarrow(task_.extras.weights.dtype);
-    if (Needs(component::kSum)) AddAll(x, sum_);
+    if (Needs(component::kSum)) AddUpTo(x, sum_);
     if (Needs(component::kSquares)) AddProducts(x, x, narrow_x, squares_);
     if (!Needs(component::kProducts)) return;
-    AddAll(y, weights_);
+    AddUpTo(y, weights_);
     AddProducts(x, y, narrow_x && narrow_y, products_);
     if (!Needs(component::kOperandSquares)) return;
     if (!task_.rule.weighted) return AddProducts(y, y, narrow_y, operand_squares_);
@@ -283,6 +346,7 @@ class TermReader {
 
   const Task& task_;
   TermEstimate& estimate_;
+  const bool has_pairs_;
   Interval<1> sum_;
   Interval<2> squares_;
   Interval<1> weights_;

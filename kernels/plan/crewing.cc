@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <span>
 
 #include "kernels/plan/operand_spec.h"
 
@@ -20,6 +21,13 @@ constexpr int64_t kDenseBytes = 64;
 // Up to this many columns stay together, so that a tile reads whole rows.
 constexpr int64_t kFewColumns = 128;
 
+// A thread alone is done with so few values that it pays even if most threads have no output.
+constexpr int64_t kFewValues = 64;
+// A warp whose lanes each read their own run of memory is quick up to this length.
+constexpr int64_t kSingleRunBytes = 384;
+constexpr int kMostRunLog = 4;
+constexpr int64_t kMostSingleExtent = INT32_MAX / 2;
+
 // The greatest power of two that is at most `most`, or 1.
 int64_t PowerOfTwo(int64_t most) { return std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)); }
 
@@ -32,7 +40,7 @@ Box WithoutKeys(Box box) {
 }  // namespace
 
 Crewing::Crewing(const Box& unmerged, Kind kind, DType dtype, int64_t all_groups, int64_t turns,
-                 int blocks)
+                 int blocks, int single_blocks)
     : box_(WithoutKeys(unmerged).Merged(position_length_)),
       size_(SizeOf(dtype)),
       has_vectors_(kind == Kind::kEstimates),
@@ -44,7 +52,15 @@ Crewing::Crewing(const Box& unmerged, Kind kind, DType dtype, int64_t all_groups
                : IsFloat(dtype)                                               ? 16
                                                                               : 32) {
   ChooseLine();
-  ChooseCrew();
+  has_singles_ = has_vectors_ && turns == 1 && single_blocks != 0 &&
+                 SuitsSingles(int64_t{single_blocks} * kTileThreads);
+  if (has_singles_) {
+    if (cut_ >= 0) line_ = cut_;
+    blocks_ = single_blocks;
+    crew_ = {kTileThreads, 1, 1, 1};
+  }
+  CountRows();
+  if (!has_singles_) ChooseCrew();
 }
 
 int64_t Crewing::MeanExtent(int axis) const {
@@ -62,6 +78,27 @@ void Crewing::ChooseLine() {
       MeanExtent(densest_) * std::max(size_, 2) >= kDenseBytes) {
     line_ = densest_;
   }
+}
+
+bool Crewing::SuitsSingles(int64_t threads) const {
+  const int line = cut_ >= 0 ? cut_ : line_;
+  const Axis& along = box_.axes[line];
+  const auto reduced =
+      std::ranges::count(std::span(box_.axes).first(box_.rank), true, &Axis::reduced);
+  if (reduced > 2 || along.extent > kMostSingleExtent || values_ > kMostSingleExtent ||
+      std::abs(along.stride) > INT32_MAX / size_ ||
+      std::abs(along.operand_strides[kWeights]) > INT32_MAX / 8) {
+    return false;
+  }
+  const int64_t outputs = box_.Outputs();
+  if (outputs < threads / (values_ <= kFewValues ? 8 : 2)) return false;
+  // Neighbouring lanes read neighbouring values, and have the same segment.
+  if (densest_ >= 0 && !box_.axes[densest_].reduced) return true;
+  const int64_t run = densest_ == line ? MeanExtent(line) : values_;
+  return run * size_ <= kSingleRunBytes;
+}
+
+void Crewing::CountRows() {
   for (int axis = 0; axis < box_.rank; ++axis) {
     if (!box_.axes[axis].reduced || axis == line_) continue;
     all_rows_ *= box_.axes[axis].extent;
@@ -104,7 +141,16 @@ void Crewing::ChooseCrew() {
   const int64_t teams = DivideUp(outputs, width);
   int64_t tiles =
       teams <= blocks_ / kEvenTurns ? blocks_ / teams : DivideUp(kEvenTurns * blocks_ / 2, teams);
-  tiles = std::clamp<int64_t>(strands / (near * far), 1, tiles);
+  const int64_t most_tiles = std::max<int64_t>(strands / (near * far), 1);
+  tiles = std::min(tiles, most_tiles);
+  // A few more may fill the last turn.
+  const auto turns_each = [&](int64_t some) {
+    return static_cast<double>(DivideUp(teams * some, blocks_)) / static_cast<double>(some);
+  };
+  for (int64_t more = tiles + 1, end = std::min(2 * tiles, most_tiles);
+       tiles > 1 && teams > blocks_ / kEvenTurns && more <= end; ++more) {
+    if (turns_each(more) < 0.97 * turns_each(tiles)) tiles = more;
+  }
   crew_ = {static_cast<uint16_t>(width), static_cast<uint16_t>(near), static_cast<uint16_t>(far),
            static_cast<uint32_t>(tiles)};
 }
@@ -119,8 +165,10 @@ Crew Crewing::WholeTile() const {
 int64_t Crewing::Longest(const Crew& crew) const {
   // Half of each thread's fair share, or twice what it would have of an average output.
   const int64_t fair = Times(box_.Outputs(), values_) / (blocks_ * kTileThreads);
-  const int64_t values = std::max(
+  int64_t values = std::max(
       std::max(fair / 2, 2 * kValuesWorthStrand) * crew.strands() * crew.tiles, 2 * values_);
+  // A single that is too long sends its neighbours to the crews as well, so that should be rare.
+  if (has_singles_) values = std::max({2 * fair, 16 * values_, 8 * kValuesWorthStrand});
   return DivideUp(values, values_ / MeanExtent(cut_) * position_length_);
 }
 
@@ -145,6 +193,7 @@ void Crewing::Describe(const Cut& cut, const std::byte* values, bool listed, Tas
     for (int which = kWeights; which < kNumBesides; ++which) {
       task.extras[which].across[lines.rank] = axis.operand_strides[which];
     }
+    pass.reciprocals[lines.rank] = UINT32_MAX / std::clamp<int64_t>(extent, 1, UINT32_MAX);
     lines.across[lines.rank] = {static_cast<uint32_t>(extent),
                                 static_cast<uint32_t>(axis.output_stride), axis.stride,
                                 axis.index_stride};
@@ -174,10 +223,14 @@ void Crewing::Describe(const Cut& cut, const std::byte* values, bool listed, Tas
   if (pass.cuts_rows) append(box_.axes[cut_].extent, box_.axes[cut_]);
 
   const int64_t length = MeanExtent(line_);
-  const bool ragged_line = cut_ == line_ && lines.segment_size == 0;
   pass.length = line.extent;
   pass.rows = rows_;
-  pass.short_lines = !ragged_line && length <= std::max<int64_t>(handful_ / 2, 8);
+  // A warp takes as long as the longest of its segments.
+  const bool ragged_lanes = cut_ == line_ && line_ == densest_ && lines.segment_size == 0;
+  pass.line_length = ragged_lanes ? 2 * length : length;
+  pass.longest = INT64_MAX;
+  const int64_t turns = box_.Outputs() / (kEvenTurns * blocks_ * kTileThreads);
+  pass.run_log = std::min(std::countr_zero<uint64_t>(PowerOfTwo(turns)), kMostRunLog);
   pass.in_vectors = has_vectors_ && line.stride == 1 && !(listed && cut_ == line_) &&
                     line.operand_strides[kWeights] == 0 &&
                     (length * size_ >= 32 || length * size_ % 16 == 0);

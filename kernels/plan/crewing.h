@@ -19,13 +19,16 @@ inline constexpr int64_t kMostStrands = 1 << 24;
 class Crewing {
  public:
   // The box has values, and is not flattened. Any groups are segments of a list, of which its group
-  // axis has `all_groups`. The box takes `turns` tasks.
+  // axis has `all_groups`. The box takes `turns` tasks. Its outputs may be singles if there are
+  // `single_blocks` for those.
   Crewing(const Box& unmerged, Kind kind, DType dtype, int64_t all_groups, int64_t turns,
-          int blocks);
+          int blocks, int single_blocks = 0);
 
   const Box& box() const { return box_; }
   // Whether its rows, and the values at a position of the cut, are few enough.
   bool possible() const { return all_rows_ <= kMostRows && position_length_ <= kMostRows; }
+  // Whether the task is one of Kind::kSingles.
+  bool has_singles() const { return has_singles_; }
   const Crew& crew() const { return crew_; }
   // The positions of the axis that is cut.
   int64_t positions() const { return box_.axes[cut_].extent / position_length_; }
@@ -44,6 +47,8 @@ class Crewing {
   // Of an axis, for one output.
   int64_t MeanExtent(int axis) const;
   void ChooseLine();
+  bool SuitsSingles(int64_t threads) const;
+  void CountRows();
   void ChooseCrew();
 
   int64_t position_length_ = 1;
@@ -52,11 +57,12 @@ class Crewing {
   // Only plain values are loaded in vectors.
   const bool has_vectors_;
   const int64_t turns_;
-  const int64_t blocks_;
+  int64_t blocks_;
   // The axis of the segments or groups, or -1, and how many it has.
   const int cut_;
   const int64_t runs_;
 
+  bool has_singles_ = false;
   int densest_ = -1;
   int line_ = -1;
   int64_t handful_ = 0;

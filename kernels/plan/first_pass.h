@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/api/types.h"
 #include "kernels/exact/estimate.h"
 #include "kernels/exact/slot.h"
 
@@ -17,7 +18,7 @@ enum class Action : uint8_t {
   kClear,
 
   // Those of Kind::kEstimates. The first reads whole outputs, and settles them. It is also the one
-  // action of Kind::kTermEstimates.
+  // action of Kind::kTermEstimates and of Kind::kSingles.
   kEstimate,
   // Writes `bounds` for keys that are in order.
   kFindBounds,
@@ -71,9 +72,8 @@ struct FirstPass {
 
   uint8_t kept_rank;
   bool cuts_rows;
-  // Whether lines are read in vectors, and whether they are so short that a handful is too.
+  // Whether lines are read in vectors.
   bool in_vectors;
-  bool short_lines;
   // Whether bounds come from the user unchecked. Bad ones put their outputs in doubt.
   bool checks_bounds;
   // Results that may be wrong set byte output >> bucket_log of `unsettled`.
@@ -83,6 +83,10 @@ struct FirstPass {
   // In place of Lines::length and Lines::positions, which are too narrow.
   int64_t length;
   int64_t positions;
+  // Of a line of one output, on average.
+  int64_t line_length;
+  // For each of Lines::across: 2^32 - 1 over its extent, which spares a thread the division.
+  uint32_t reciprocals[kMaxRank + 1];
   // Without the axis that is cut.
   uint32_t rows;
   // If set, the bounds count entries of this list of positions.
@@ -100,12 +104,15 @@ struct FirstPass {
   // Task::records, which the last leaves empty.
   uint32_t turn;
   uint32_t turns;
+  // For singles: a tile takes 2^run_log neighbouring outputs for each of its threads at a time.
+  uint32_t run_log;
   // For tiles that share outputs: the estimates of each, and how many have come, which ends as 0.
   Word* partials;
   Word* arrivals;
 
   // Lists of outputs, each a count and then up to `most_put_off` of their numbers. If the first is
-  // set, the task has only those. Segments with more than `longest` positions go to the second.
+  // set, the task has only those. Segments with more than `longest` positions go to the second;
+  // or for singles, which have no lists, are left unsettled.
   const uint32_t* given;
   uint32_t* put_off;
   uint32_t most_put_off;

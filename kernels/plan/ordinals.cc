@@ -104,7 +104,8 @@ Filter Narrowed(Filter filter, DType dtype) {
   const auto narrow = [zero = Int128{OrdinalOf(int64_t{0}, dtype)}](uint64_t& ordinal) {
     ordinal = NarrowOrdinalOf(std::clamp<Int128>(ordinal - zero, INT32_MIN, INT32_MAX));
   };
-  narrow(filter.lowest);
+  // An open end stays one, which spares each value a test.
+  if (filter.lowest != 0) narrow(filter.lowest);
   narrow(filter.highest);
   std::ranges::for_each_n(filter.missing, filter.missing_count, narrow);
   return filter;

@@ -53,10 +53,12 @@ enum class Kind : uint8_t {
   kCounters,
   // The exact pass for all else, term by term.
   kTerms,
-  // The first pass: with an Estimate for each thread, with Slots, and with a TermEstimate.
+  // The first pass: with an Estimate for each thread, with Slots, with a TermEstimate, and with a
+  // thread for each output (see singles.h).
   kEstimates,
   kSlots,
   kTermEstimates,
+  kSingles,
 };
 
 // A kernel is compiled for each family, so that a plain sum pays nothing for other statistics.
@@ -78,7 +80,7 @@ struct Family {
   Arithmetic arithmetic = Arithmetic::kFloat32;
   Kind kind = Kind::kSums;
 };
-inline constexpr int kNumFamilies = 13;
+inline constexpr int kNumFamilies = 14;
 
 // One axis of the grid of lines, and what a step along it adds.
 struct Across {

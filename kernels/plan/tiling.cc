@@ -14,9 +14,9 @@ constexpr int64_t kLaneValues = 32;
 // Warps take fewer than 32 long lines at once until each gets this many turns, which evens out.
 constexpr int64_t kLeastTurns = 4;
 
-int AlongAxis(const Box& box, int densest) {
+int AlongAxis(const Box& box, int densest, int64_t least_dense) {
   if (box.cut_axis >= 0) return box.cut_axis;
-  if (densest >= 0 && box.axes[densest].reduced && box.axes[densest].extent >= kTeamLineLength) {
+  if (densest >= 0 && box.axes[densest].reduced && box.axes[densest].extent >= least_dense) {
     return densest;
   }
   return box.LongestReducedAxis();
@@ -24,10 +24,10 @@ int AlongAxis(const Box& box, int densest) {
 
 }  // namespace
 
-Tiling::Tiling(const Box& unmerged, const Cut& cut, int blocks)
+Tiling::Tiling(const Box& unmerged, const Cut& cut, int blocks, int64_t least_dense)
     : box(unmerged.Merged(position_length)) {
   const int densest = box.DensestAxis();
-  along = AlongAxis(box, densest);
+  along = AlongAxis(box, densest, least_dense);
   dense_along = along == densest;
   const int64_t segments = box.cut_axis >= 0 ? box.segments : 1;
   lines = segments;

@@ -13,8 +13,8 @@ namespace gpureduce {
 
 // How a box with values is shared among `blocks` thread blocks. With 0, only `along` is chosen.
 struct Tiling {
-  // The box is not flattened.
-  Tiling(const Box& unmerged, const Cut& cut, int blocks);
+  // The box is not flattened. Lines go along its densest axis if that has `least_dense` values.
+  Tiling(const Box& unmerged, const Cut& cut, int blocks, int64_t least_dense = kTeamLineLength);
 
   // Sets task.tiles, task.lines and the strides of task.extras. `values` is the address that
   // box.offset counts from, and `bounds` the executor's copy of cut.bounds(). `lines` must be under

@@ -145,8 +145,12 @@ TEST_P(FirstPassConformance, GivesKnownHardAnswers) {
   };
   EXPECT_EQ(answer(kNorm, {3e-200, 0, 0}), 3e-200);
   EXPECT_EQ(answer(kSum, {1e308, 1e308, -1e308}), 1e308);
-  EXPECT_EQ(answer(kSum, {1, 0x1p-53, 0x1p-900}), 1 + 0x1p-52);
+  EXPECT_EQ(answer(kSum, {1, 0x1p-53, 0x1p-900, -0x1p-901}), 1 + 0x1p-52);
   EXPECT_EQ(scanning.exact_passes(), 3);
+  // One end of each of these is a tie.
+  EXPECT_EQ(answer(kSum, {1, 0x1p-53, 0x1p-900}), 1 + 0x1p-52);
+  EXPECT_EQ(answer(kSum, {1, 0x3p-53, -0x1p-900}), 1 + 0x1p-52);
+  EXPECT_EQ(answer(kMean, {3, 0x3p-53, 0x1p-900}), 1 + 0x1p-52);
   EXPECT_EQ(answer(kSum, {1, kInf}), kInf);
   EXPECT_TRUE(std::signbit(answer(kSum, {-0.0, -0.0})));
   EXPECT_EQ(answer(kSum, {1, 0x1p-53}), 1);

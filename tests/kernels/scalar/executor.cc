@@ -24,7 +24,7 @@ namespace {
 
 constexpr int kSpoiled = 0xa5;
 // From one block to those of an H100, so that the families between them meet every kind of tiling.
-constexpr int kBlocks[kNumFamilies] = {528, 3, 264, 2, 264, 5, 7, 132, 1, 11, 9, 5, 6};
+constexpr int kBlocks[kNumFamilies] = {528, 3, 264, 2, 264, 5, 7, 132, 1, 11, 9, 5, 6, 2};
 constexpr int64_t kSharedBytes = 20000;
 
 // Null, or the rule that a task which reads values breaks.

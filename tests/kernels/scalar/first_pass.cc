@@ -5,6 +5,7 @@
 #include <cstring>
 #include <vector>
 
+#include "kernels/lane/singles.h"
 #include "kernels/lane/strand.h"
 #include "kernels/lane/term_reader.h"
 #include "tests/kernels/scalar/model.h"
@@ -20,6 +21,7 @@ class FirstPassTile {
   const char* Run(Kind kind) const {
     switch (pass_.action) {
       case Action::kEstimate:
+        if (kind == Kind::kSingles) return SettleSingles();
         return kind == Kind::kEstimates ? EstimateUnits<Estimate>() : EstimateUnits<TermEstimate>();
       case Action::kFindBounds:
         ForEachOf(task_.extras.groups + 1,
@@ -51,6 +53,19 @@ class FirstPassTile {
   void ForEachOf(int64_t count, Visit visit) const {
     for (int64_t at = count * (tile_ + 1) / task_.tiles; at-- > count * tile_ / task_.tiles;)
       visit(at);
+  }
+
+  const char* SettleSingles() const {
+    if (pass_.cuts_rows || task_.lines.rank > pass_.kept_rank + 1)
+      return "a single has too many axes";
+    for (uint32_t thread = 0; thread < kTileThreads; ++thread) {
+      Estimate own;
+      std::memset(static_cast<void*>(&own), 0x47, sizeof(own));
+      lane::WithSingleStyle(task_, [&]<typename Style>(Style) {
+        lane::SettleSingles<Style>(task_, tile_, thread, own, [&] { Spoil(own); });
+      });
+    }
+    return nullptr;
   }
 
   template <typename AnyEstimate>
@@ -108,11 +123,11 @@ class FirstPassTile {
 
   void Read(uint32_t number, const lane::Strand& strand, Estimate& estimate) const {
     lane::WithStyle(task_, [&]<typename Style>(Style) {
-      lane::ReadStrand<lane::Reader<Style>>(task_, number, strand, estimate);
+      lane::ReadStrand<lane::Reader<Style>>(task_, lane::Reach(task_, number), strand, estimate);
     });
   }
   void Read(uint32_t number, const lane::Strand& strand, TermEstimate& estimate) const {
-    lane::ReadStrand<lane::TermReader>(task_, number, strand, estimate);
+    lane::ReadStrand<lane::TermReader>(task_, lane::Reach(task_, number), strand, estimate);
   }
 
   uint32_t NumberOf(uint32_t at) const { return pass_.given != nullptr ? pass_.given[1 + at] : at; }
@@ -193,6 +208,7 @@ class FirstPassTile {
 
   template <bool kWeighted>
   void Scatter(const Routed& routed, const Slots& slots) const {
+    if (!Slots::HasLinear(pass_.needs, task_.results)) return;
     ++slots.linear[4 * routed.output + kLinearDigits];
     if (!kWeighted && (pass_.needs & (component::kSum | component::kSquares)) == 0) return;
     const double value = DoubleOf(routed.value);
@@ -232,7 +248,7 @@ class FirstPassTile {
 
 const char* RunFirstPassTile(Family family, const Task& task, uint32_t tile, bool too_narrow) {
   if ((task.first_pass.action >= Action::kCheckOrder) != (family.kind == Kind::kSlots) ||
-      (family.kind == Kind::kTermEstimates && task.first_pass.action != Action::kEstimate)) {
+      (family.kind >= Kind::kTermEstimates && task.first_pass.action != Action::kEstimate)) {
     return "its action is of another family";
   }
   return FirstPassTile(task, tile, too_narrow).Run(family.kind);
