@@ -20,15 +20,6 @@ constexpr int64_t kQuicklyListedGroups = 16384;
 constexpr int64_t kCachedWords = 5 << 20;
 constexpr int64_t kMostCachedPasses = 8;
 
-bool KeysGoAlongOneAxis(const Box& box) {
-  for (int axis = 0; axis < box.rank; ++axis) {
-    const Axis& other = box.axes[axis];
-    if (axis != box.group_axis && other.extent != 1 && other.operand_strides[kKeys] != 0)
-      return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 absl::StatusOr<bool> Stepper::Take(const step::Estimate& step, Turn& turn) {
@@ -91,7 +82,7 @@ void Stepper::ChooseWayForKeys(const Input& input, Turn& turn) const {
       row < kValuesWorthList ||
       (row * SizeOf(context_.spec.dtype) < kRowBytesWorthList &&
        box.Outputs() * SharedSlotBytes(context_.spec.Needs()) <= context_.executor.SharedBytes());
-  const bool one_axis = KeysGoAlongOneAxis(box);
+  const bool one_axis = box.KeysGoAlongOneAxis();
   const bool can_list =
       one_axis && keys <= kMostRows && step::Lists::WordsFor(box.groups, keys) <= MostSpareWords();
   // Slots hold only the totals of plain values.

@@ -146,6 +146,23 @@ absl::Status Job::ReserveRecords(int64_t outputs) {
   return bytes > kQuickRecordBytes ? AllocateRecords(outputs) : absl::OkStatus();
 }
 
+int64_t Job::SpareBytes() const {
+  return std::max<int64_t>(spare_words_, context_.format.words) * int64_t{sizeof(Word)};
+}
+
+bool Job::HasRoomForShortTotals(int64_t outputs) {
+  // Some must be left for the pool.
+  return ShortRecords::BytesFor(context_, outputs) <=
+         (context_.device.Room() - SpareBytes()) / 5 * 4;
+}
+
+absl::Status Job::ReserveShortTotals(int64_t outputs) {
+  GPUREDUCE_RETURN_IF_ERROR(context_.device.Prepay("the job", SpareBytes()));
+  const int64_t bytes = ShortRecords::BytesFor(context_, outputs);
+  // Half of what is left stays for operands, and for other jobs.
+  return shorts_.emplace(context_).Allocate(outputs, (context_.device.Room() - bytes) / 2);
+}
+
 absl::Status Job::ReservePages(int64_t outputs, int pages) {
   if (spec().return_state) return absl::OkStatus();
   GPUREDUCE_RETURN_IF_ERROR(context_.host.Grow(
@@ -253,11 +270,7 @@ absl::Status Job::AddWithinRange(const Input& input, bool whole) {
   const int64_t run = ConsecutiveOutputs(box);
   // Each slice of the groups would read all the values again.
   const bool sliceable = run >= kLeastWholeRun && box.group_axis < 0;
-  if (!whole || GroupsNeedRecords() || (run < outputs && !sliceable)) {
-    GPUREDUCE_RETURN_IF_ERROR(OpenRecords());
-    Note(step::Accumulate{input, {&records_.back(), *range_}});
-    return absl::OkStatus();
-  }
+  if (!whole || GroupsNeedRecords() || (run < outputs && !sliceable)) return AddToRecords(input);
   if (run < outputs) {
     return ForEachSlice(box, run, geometry_.cut(), [&](const Box& slice) {
       return AddWithinRange({slice, input.values, input.memory, input.operands}, whole);
@@ -266,6 +279,26 @@ absl::Status Job::AddWithinRange(const Input& input, bool whole) {
   has_first_pass_ ? Note(step::Estimate{input}) : Note(step::Produce{input});
   produced_.push_back({box.output, box.output + outputs});
   return absl::OkStatus();
+}
+
+absl::Status Job::AddToRecords(const Input& input) {
+  if (shorts_) {
+    if (range_->size() > shorts_->outputs())
+      return absl::InternalError("a range has too many short totals");
+    if (!std::exchange(range_has_records_, true)) Note(shorts_->Clear());
+    Note(step::AddShort{input, {&*shorts_, range_->begin}});
+    return absl::OkStatus();
+  }
+  GPUREDUCE_RETURN_IF_ERROR(OpenRecords());
+  Note(step::Accumulate{input, {&records_.back(), *range_}});
+  return absl::OkStatus();
+}
+
+void Job::FinishRecords(OutputRange outputs) {
+  if (outputs.size() == 0) return;
+  if (!range_has_records_) return Note(step::Finish{outputs});
+  shorts_ ? Note(step::FinishShort{outputs, {&*shorts_, range_->begin}})
+          : Note(step::Finish{outputs, {&records_.back(), *range_}});
 }
 
 absl::Status Job::OpenRecords() {
@@ -293,15 +326,14 @@ absl::Status Job::Finish() {
   if (selecting_) {
     GPUREDUCE_RETURN_IF_ERROR(FinishSelection());
   } else {
-    const OpenOutputs open{range_has_records_ ? &records_.back() : nullptr, *range_};
     std::ranges::sort(produced_, {}, &OutputRange::begin);
     int64_t next = range_->begin;
     for (const OutputRange produced : produced_) {
       if (produced.begin < next) return absl::InternalError("two views of a job overlap");
-      if (next < produced.begin) Note(step::Finish{{next, produced.begin}, open});
+      FinishRecords({next, produced.begin});
       next = produced.end;
     }
-    if (next < range_->end) Note(step::Finish{{next, range_->end}, open});
+    FinishRecords({next, range_->end});
   }
   finished_ = std::exchange(range_, std::nullopt)->end;
   produced_.clear();

@@ -28,6 +28,7 @@
 #include "kernels/core/job_context.h"
 #include "kernels/core/operands.h"
 #include "kernels/core/page.h"
+#include "kernels/core/short_records.h"
 #include "kernels/core/stepper.h"
 #include "kernels/core/work.h"
 #include "kernels/plan/array_view.h"
@@ -80,11 +81,16 @@ class Job : public std::enable_shared_from_this<Job> {
   // `pages` pages of results. Call them before Begin.
   absl::Status ReserveRecords(int64_t outputs);
   absl::Status ReservePages(int64_t outputs, int pages);
+  // In place of ReserveRecords: short totals, which are slower, and may run out of room later. The
+  // first tells whether the job could ever have them.
+  bool HasRoomForShortTotals(int64_t outputs);
+  absl::Status ReserveShortTotals(int64_t outputs);
   // Says that each output will lie whole in one piece of `array`, a view of all the values, and
   // that this can be read again until the work is done. It lets the job take the quicker ways for
   // that. Call it before Begin.
   void ExpectWholeOutputs(const ArrayView& array);
   bool has_first_pass() const { return has_first_pass_; }
+  bool has_short_totals() const { return shorts_.has_value(); }
   // Whether even a view with all the values of its outputs needs records for its range.
   bool GroupsNeedRecords() const;
 
@@ -118,7 +124,10 @@ class Job : public std::enable_shared_from_this<Job> {
   absl::Status CheckView(const ArrayView& view) const;
   absl::StatusOr<Input> InputOf(const ArrayView& view);
   absl::Status AddWithinRange(const Input& input, bool whole);
+  absl::Status AddToRecords(const Input& input);
   absl::Status OpenRecords();
+  void FinishRecords(OutputRange outputs);
+  int64_t SpareBytes() const;
   absl::Status AllocateRecords(int64_t outputs);
   absl::Status FinishSelection();
   absl::Status UploadQuantiles(std::span<const double> quantiles, Selecting& selecting);
@@ -146,6 +155,7 @@ class Job : public std::enable_shared_from_this<Job> {
   absl::InlinedVector<OutputRange, 1> produced_;
   // Steps point at these, so earlier and smaller ones stay. Only the last is in use.
   std::list<Records> records_;
+  std::optional<ShortRecords> shorts_;
   bool records_are_clear_ = false;
   bool range_has_records_ = false;
   std::shared_ptr<Selecting> selecting_;

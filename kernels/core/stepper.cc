@@ -128,6 +128,11 @@ double Costs::Of(const step::Finish& step) const {
 
 double Costs::Of(const step::Carry& step) const { return record_ * step.outputs.size(); }
 
+double Costs::Of(const step::AddShort& step) const {
+  const Box& box = step.input.box;
+  return OfReading(step.input) + record_ * std::min(box.Outputs(), box.Values());
+}
+
 double Costs::OfCounters(const Selection& first_pass) const {
   return pace_.record_word * MostRecordWords(first_pass);
 }

@@ -36,6 +36,12 @@ class Costs {
   double Of(const step::Clear& step) const;
   double Of(const step::Finish& step) const;
   double Of(const step::Carry& step) const;
+  double Of(const step::AddShort& step) const;
+  double Of(const step::FinishShort& step) const {
+    return (output_ + 2 * record_) * step.outputs.size();
+  }
+  double Of(const step::Shorten& step) const { return record_ * step.box.Outputs(); }
+  double Of(const step::Widen& step) const { return record_ * step.outputs.size(); }
   double Of(const step::Select& step) const;
   double Of(const step::Narrow& step) const;
   double Of(const step::Rank& step) const;
@@ -89,6 +95,12 @@ class Stepper {
   absl::StatusOr<bool> Take(const step::Select& step, Turn& turn);
   absl::StatusOr<bool> Take(const step::Narrow& step, Turn& turn);
   absl::StatusOr<bool> Take(const step::Rank& step, Turn& turn);
+  // These are in short_steps.cc.
+  absl::StatusOr<bool> Take(const step::AddShort& step, Turn& turn);
+  absl::StatusOr<bool> Take(const step::FinishShort& step, Turn& turn);
+  absl::StatusOr<bool> Take(const step::Shorten& step, Turn& turn);
+  absl::StatusOr<bool> Take(const step::Widen& step, Turn& turn);
+  absl::StatusOr<Box> WithOwnGroup(const Input& input) const;
   // These are in first_pass_steps.cc.
   absl::StatusOr<bool> Take(const step::Estimate& step, Turn& turn);
   absl::StatusOr<bool> Take(const step::List& step, Turn& turn);

@@ -25,6 +25,14 @@ absl::Status CheckGathered(const Spec& spec, int64_t values) {
                    kMaxStreamedQuantileBytes, " bytes must be a dataset"));
 }
 
+// A sender that knows the length mostly holds the array, and is better served by a refusal: it then
+// runs a range of outputs at a time. And each chunk would look at all the groups of a few columns.
+bool SuitsShortTotals(const Spec& spec, int64_t window) {
+  constexpr int64_t kLeastColumns = 64;
+  return !spec.LengthIsKnown() && spec.cut != CutKind::kBins &&
+         (spec.cut != CutKind::kGroups || window / spec.runs >= kLeastColumns);
+}
+
 // Without `outputs_that_fit`, it is for a stream that has been read in part.
 absl::Status WithAdvice(const absl::Status& refusal, const Spec& spec,
                         int64_t outputs_that_fit = 0) {
@@ -66,9 +74,12 @@ absl::Status Stream::Reserve() {
                                               " bytes, and max_state_bytes has room for ", room));
   }
   // A fixed limit comes first, since waiting out an overload would not help.
-  if (window > open_that_fit) status = job_.ReserveRecords(window);
+  const bool shortens = window > open_that_fit && SuitsShortTotals(spec, window) &&
+                        job_.HasRoomForShortTotals(window);
+  if (window > open_that_fit && !shortens) status = job_.ReserveRecords(window);
   if (status.ok()) status = job_.ReservePages(outputs, 1);
-  if (status.ok()) status = job_.ReserveRecords(window);
+  if (status.ok())
+    status = shortens ? job_.ReserveShortTotals(window) : job_.ReserveRecords(window);
   if (status.ok()) return status;
   const int64_t most =
       window * kJobsAtOnce > open_that_fit ? std::min(open_that_fit, that_fit) : that_fit;
@@ -129,7 +140,8 @@ absl::Status Stream::Add(const ArrayView& view) {
     if (ranges.empty() || ranges.back() != range) ranges.push_back(range);
   });
   for (const OutputRange range : ranges) {
-    const int64_t step = job_.GroupsNeedRecords() ? window : range.size();
+    const int64_t step =
+        job_.GroupsNeedRecords() || job_.has_short_totals() ? window : range.size();
     for (int64_t begin = range.begin; begin < range.end; begin += step) {
       GPUREDUCE_RETURN_IF_ERROR(AddToRange({begin, begin + step}, view));
     }

@@ -39,6 +39,9 @@ class TaskWriter {
   absl::Status Write(const step::Carry& step);
   absl::Status Write(const step::Narrow& step);
   absl::Status Write(const step::Rank& step);
+  // These are in short_steps.cc.
+  absl::Status Write(const step::Shorten& step);
+  absl::Status Write(const step::Widen& step);
   // These are in first_pass_tasks.cc. An estimate's outputs fit one piece.
   absl::Status Write(const step::Estimate& step);
   absl::Status Write(const step::List& step, const step::Lists& lists);
@@ -66,6 +69,8 @@ class TaskWriter {
   // Sets the task's groups, and where its operands start. It takes a FaultReport.
   void DescribeOperands(const Box& box, Task& task);
   absl::Status SettleSlots(const step::UseSlots& step);
+  absl::StatusOr<Task*> AddShortTask(Ending ending, OutputRange outputs, Records& records,
+                                     const OpenShorts& open);
   Task& AddAction(Phase phase, Action action, int64_t tiles);
   void AddClear(Word* words, int64_t count);
   Sequel& sequel();

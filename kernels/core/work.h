@@ -21,6 +21,7 @@ namespace gpureduce::core {
 class Job;
 class Page;
 class Sequel;
+class ShortRecords;
 
 // A box, and the memory that its offsets count from.
 struct Input {
@@ -51,6 +52,12 @@ struct Records {
 struct OpenOutputs {
   Records* records = nullptr;
   OutputRange outputs;
+};
+
+// The same for short totals.
+struct OpenShorts {
+  ShortRecords* records;
+  int64_t first_output;
 };
 
 // What the passes over a range of quantiles read.
@@ -93,6 +100,30 @@ struct Finish {
 struct Carry {
   OutputRange outputs;
   OpenOutputs open;
+};
+
+// These two are to short totals what Accumulate and Finish are to records.
+struct AddShort {
+  Input input;
+  OpenShorts open;
+};
+
+struct FinishShort {
+  OutputRange outputs;
+  OpenShorts open;
+};
+
+// Those take these two. `records` has one for each output of the box or the range, in order.
+struct Shorten {
+  Box box;
+  Records* records;
+  OpenShorts open;
+};
+
+struct Widen {
+  OutputRange outputs;
+  Records* records;
+  OpenShorts open;
 };
 
 // All the passes of one sweep. The cursors of outputs.begin go to the page at `result`.
@@ -182,7 +213,8 @@ struct UseSlots {
 struct Step {
   std::variant<step::Produce, step::Accumulate, step::Clear, step::Finish, step::Carry,
                step::Select, step::Narrow, step::Rank, step::Estimate, step::List, step::Survey,
-               step::Sink, step::UseSlots>
+               step::Sink, step::UseSlots, step::AddShort, step::FinishShort, step::Shorten,
+               step::Widen>
       what;
   int64_t cost = 0;
 };

@@ -75,6 +75,12 @@ void Finish(const Piece& piece, const Results& results) {
   static constexpr Word kNoValues[kMaxRecordWords] = {};
   const Task& task = *piece.task;
   if (task.ending == Ending::kNarrow) return NarrowAll(piece);
+  if (task.ending == Ending::kShorten || task.ending == Ending::kWiden) {
+    for (uint32_t output = piece.begin; output < piece.end; ++output) {
+      ShortenOrWiden(task, output, [](Word* count) { return std::atomic_ref(*count)++; });
+    }
+    return;
+  }
   const int64_t words = task.format.words;
   for (int64_t output = piece.begin; output < piece.end; ++output) {
     Word* const stored = task.records != nullptr ? task.records + output * words : nullptr;

@@ -72,6 +72,16 @@ __device__ __forceinline__ void CarryTile(uint32_t tile) {
   }
 }
 
+__device__ __noinline__ void ShortTotalsTile(uint32_t tile) {
+  const Task& task = SharedTask();
+  for (uint32_t output = tile * kTileThreads + threadIdx.x; output < task.outputs;
+       output += task.tiles * kTileThreads) {
+    ShortenOrWiden(task, output, [](Word* count) {
+      return static_cast<Word>(atomicAdd(reinterpret_cast<unsigned long long*>(count), 1ULL));
+    });
+  }
+}
+
 struct TermTiles {
   static constexpr Family kFamily{.kind = Kind::kTerms};
 
@@ -95,6 +105,9 @@ struct TermTiles {
         return CarryTile(tile);
       case Ending::kNarrow:
         return NarrowTile(tile);
+      case Ending::kShorten:
+      case Ending::kWiden:
+        return ShortTotalsTile(tile);
     }
   }
 };

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "kernels/api/status.h"
+#include "kernels/plan/operand_spec.h"
 
 namespace gpureduce {
 namespace {
@@ -110,6 +111,14 @@ std::array<int, kMaxRank> Box::AxesByStride() const {
     order[at] = axis;
   }
   return order;
+}
+
+bool Box::KeysGoAlongOneAxis() const {
+  for (int at = 0; at < rank; ++at) {
+    if (at != group_axis && axes[at].extent != 1 && axes[at].operand_strides[kKeys] != 0)
+      return false;
+  }
+  return true;
 }
 
 int64_t Box::CutEnd() const {

@@ -41,6 +41,8 @@ struct Box {
   // the closest.
   int DensestAxis() const;
   std::array<int, kMaxRank> AxesByStride() const;
+  // For a box with groups: whether that axis alone tells a value's key.
+  bool KeysGoAlongOneAxis() const;
   // Where its values start and end along the cut.
   int64_t CutBegin() const { return flattened ? index : cut_begin; }
   int64_t CutEnd() const;

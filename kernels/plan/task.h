@@ -11,6 +11,7 @@
 #include "kernels/exact/record.h"
 #include "kernels/exact/results.h"
 #include "kernels/exact/select.h"
+#include "kernels/exact/short_total.h"
 #include "kernels/plan/first_pass.h"
 
 namespace gpureduce {
@@ -41,6 +42,10 @@ enum class Ending : uint8_t {
   // Narrows each output's cursors by its counters (see select.h). After the last pass, it also
   // copies them to `exported`.
   kNarrow,
+  // Adds `records` to `shorts`, and zeroes them. Record n is that of output lines[n].output.
+  kShorten,
+  // Writes `shorts` to `records`, which are empty. Only Kind::kTerms has these two.
+  kWiden,
 };
 
 // What a task may ask for.
@@ -258,7 +263,17 @@ struct alignas(16) Task {
   Filter filter;
   Extras extras;
   FirstPass first_pass;
+  ShortTotals shorts;
 };
+
+// Does an output's part of a task of Ending::kShorten or kWiden. See ShortTotal::Take for `claim`.
+template <typename Claim>
+GPUREDUCE_PORTABLE void ShortenOrWiden(const Task& task, uint32_t number, Claim claim) {
+  Word* const record = task.records + int64_t{number} * task.format.words;
+  if (task.ending == Ending::kWiden)
+    return ShortTotal(task.shorts, task.format, number).WriteTo(record);
+  ShortTotal(task.shorts, task.format, task.lines[number].output).Take(record, claim);
+}
 
 inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpsPerTile = 8;

@@ -112,7 +112,13 @@ def test_ranges_are_exact(small):
         assert [result[s][day, row, column] for s in statistics] == [exact[s] for s in statistics]
 
 
-@pytest.mark.parametrize("job", ["daily", "monthly", "row weights", "groups alone"])
+def test_an_iterator_keeps_short_totals(gpu, small):
+    x = ARRAYS["daily"][:, :9]
+    options = JOBS["daily"][2]
+    assert_same(small.stats(iter([x]), SPREAD, **options), gpu.stats(x, SPREAD, **options))
+
+
+@pytest.mark.parametrize("job", ["monthly", "row weights", "groups alone"])
 def test_an_iterator_is_refused_with_advice(small, job):
     name, statistics, options = JOBS[job]
     with fails_with("RESOURCE_EXHAUSTED", "cannot be read twice.*Give the whole array"):

@@ -85,6 +85,9 @@ def test_each_input_gives_the_exact_answer(data, name, backend):
             "upload": client.put(values),
             "file": client.dataset("values.npy"),
         }
+        # An iterator cannot be read again, so all its outputs stay open, as short totals.
+        if name == "monthly":
+            inputs["iterator"] = (step[np.newaxis] for step in values)
         first = None
         for kind, x in inputs.items():
             start = time.perf_counter()

@@ -97,13 +97,16 @@ class Tile {
   // Null, or the rule that is broken.
   const char* Run(Phase phase) {
     if (phase == Phase::kAccumulate) return Accumulate();
+    const bool of_shorts = task_.ending == Ending::kShorten || task_.ending == Ending::kWiden;
+    if (of_shorts && family_.kind != Kind::kTerms) return "it has short totals, in another kernel";
     const int64_t outputs = task_.outputs;
     for (int64_t first = int64_t{number_} * kTileThreads; first < outputs;
          first += int64_t{task_.tiles} * kTileThreads) {
       for (int64_t output = first; output < std::min(first + kTileThreads, outputs); ++output) {
         if (phase == Phase::kClear) std::fill_n(task_.records + output * words_, words_, 0);
         if (phase == Phase::kCombine) Combine(output);
-        if (phase == Phase::kFinish) Finish(output);
+        if (phase == Phase::kFinish && !of_shorts) Finish(output);
+        if (of_shorts) ShortenOrWiden(task_, output, [](Word* count) { return (*count)++; });
       }
     }
     return nullptr;
