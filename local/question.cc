@@ -166,7 +166,7 @@ absl::Status Question::FindDatasets() {
     const uint64_t rings = bell->rings();
     GPUREDUCE_ASSIGN_OR_RETURN(const bool found, finder.Bind(call, request_));
     if (found) return absl::OkStatus();
-    bell->Await(rings, server::Clock::time_point::max());
+    bell->Await(rings, server::Clock::now() + std::chrono::seconds(1));
   }
 }
 
