@@ -163,6 +163,12 @@ def test_a_true_boolean_counts_once_whatever_its_byte(local, library):
         assert local.sum(library.of(np.int8([1, 2, 4])), weights=x, where=x).item() == 5
 
 
+def test_tensors_get_the_clients_warnings(local, library):
+    x = library.of(VALUES[0, :, :40])
+    with pytest.warns(UserWarning, match="minus lies along the reduced axes"):
+        local.rms(x, 0, minus=x[0])
+
+
 def test_a_remembered_question_serves_only_its_like(local):
     x = torch.arange(6.0).reshape(2, 3)
     assert local.sum(x, 1).tolist() == [3, 12]

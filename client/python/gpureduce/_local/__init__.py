@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce import _spread, _store
+from gpureduce import _matching, _spread, _store
 from gpureduce._answers import Results
 from gpureduce._client import Client
 from gpureduce._dataset import Dataset
@@ -72,6 +72,12 @@ class LocalClient(Client):
                 return upload
         return super().dataset(_absolute(name))
 
+    def files(self, prefix: str | os.PathLike[str] = "") -> list[Dataset]:
+        return super().files(_absolute(prefix))
+
+    def open_dataset(self, name: str | os.PathLike[str], **options: Any) -> Any:
+        return super().open_dataset(_absolute(name), **options)
+
     def stats(self, x: Any, statistics: Statistics, axis: Axis = None, **options: Any) -> Results:
         return self._results(tuple(with_count(statistics)), x, axis, options)
 
@@ -108,15 +114,17 @@ class LocalClient(Client):
         if key and (asked := self._remembered.get(key)) and not self._pool.closed:
             return asked.results(arrays)
         question = Question(names, axis, **options)
-        if key and (found := self._pool.ask(question, view(x, question.skipna))):
-            asked, lent = found
-            as_given = all(map(operator.is_, arrays, lent))
-            if as_given and not any(map(counts_booleans, ROLES, arrays)):
-                if len(self._remembered) >= _MOST_REMEMBERED:
-                    self._remembered.clear()
-                self._remembered[key] = asked
-            return _adopted(x, asked.results(lent))
-        return _adopted(x, _spread.results(Call(self._pool), question, x))
+        if not key:
+            return _adopted(x, _spread.results(Call(self._pool), question, x))
+        source = view(x, question.skipna)
+        if (found := self._pool.ask(_matching.to_array(question, source), source)) is None:
+            return _adopted(x, _spread.array_results(Call(self._pool), question, source))
+        asked, lent = found
+        if all(map(operator.is_, arrays, lent)) and not any(map(counts_booleans, ROLES, arrays)):
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[key] = asked
+        return _adopted(x, asked.results(lent))
 
 
 def _key(
