@@ -183,6 +183,8 @@ FETCHES = {
     "xarray's own mean": lambda x, gpu: x.mean("time"),
     "where": lambda x, gpu: x.where(x.lat > 0),
     "astype": lambda x, gpu: x.astype(float),
+    "round": lambda x, gpu: x.round(1),
+    "argsort": lambda x, gpu: x.argsort(),
     "stack": lambda x, gpu: x.stack(cell=["lat", "lon"]),
     "reindex": lambda x, gpu: x.reindex(lat=[0, 1]),
     "concat": lambda x, gpu: xr.concat([x, x], "run"),
@@ -208,8 +210,39 @@ def test_asking_for_values_does_not_warn(both):
     ours, theirs = (each.t for each in both)
     np.testing.assert_array_equal(ours.values, theirs.values)
     assert float(ours[1, 1, 1]) == float(theirs[1, 1, 1])
+    assert ours[1, 1, 1].real.item() == theirs[1, 1, 1].item()
     assert ours.isel(lat=0, lon=0).to_series().equals(theirs.isel(lat=0, lon=0).to_series())
     assert "on the server" in copy.deepcopy(ours)._repr_html_()
+
+
+def test_a_count_of_days_with_fill_values_shows_as_floats(gpu, folder):
+    frost = xr.DataArray([NAN, 2, 3], dims="x", name="frost", attrs={"units": "days"})
+    frost.to_netcdf(folder / "frost.nc", encoding={"frost": {"dtype": "i2", "_FillValue": -999}})
+    assert_identical(gpu.open_dataset("frost.nc").frost.as_numpy(), frost.astype(np.float32))
+
+
+CHANGES = {
+    "time": lambda x: x.assign_coords(time=x.time + np.timedelta64(2, "D")),
+    "lat": lambda x: x.isel(lat=[1, 0]),
+}
+
+
+@pytest.mark.parametrize("dim", CHANGES)
+def test_new_values_never_get_old_labels(gpu, folder, dim):
+    coords = {"time": xr.date_range("2000-01-01", periods=2), "lat": [0, 30]}
+    x, path = xr.DataArray([[1.0, 2], [3, 4]], coords, name="v"), folder / f"latest-{dim}.nc"
+    x.to_netcdf(path)
+    opened = gpu.open_dataset(path.name).v
+    (x * 2).to_netcdf(path)
+    assert opened.gpureduce.sum() == 20
+    CHANGES[dim](x).to_netcdf(path)
+    for read in (
+        lambda: opened[:1].T.gpureduce.sum(),
+        lambda: opened.to_dataset().gpureduce.sum("time"),
+        lambda: opened.values,
+    ):
+        with pytest.raises(gpureduce.Error, match=f":{dim}' has changed: call open_dataset again"):
+            read()
 
 
 def test_dask_can_fetch_the_values_in_blocks(both):

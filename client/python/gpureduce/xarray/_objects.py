@@ -85,6 +85,8 @@ def reduce(
             if grouping is None and keyed:  # xarray joins the groups of every variable again.
                 results[name] = _repeated(results[name], keyed)
 
+    _remote.check_labels([*dataset.data_vars.values(), *operands.values()])
+
     labelled = partial(_labelled, x, operands.get("other"), coords, bool(keep_attrs))
     answers: dict[str, Any] = {}
     for statistic in reduction.statistics:

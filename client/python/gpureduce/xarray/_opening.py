@@ -1,7 +1,7 @@
 """Opens a server's file as an xarray Dataset. xarray itself decodes the labels."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from gpureduce._dataset import Dataset, attributes, handle
 from gpureduce._errors import warn
 from gpureduce._proto import dataset_pb2 as pb
 from gpureduce._transport import Call
-from gpureduce._wire import is_float, listed
+from gpureduce._wire import Array, is_float, listed
+from gpureduce.xarray._labels import Labels
 from gpureduce.xarray._remote import RemoteArray
 
 # The server has already done what these attributes ask.
@@ -57,12 +58,20 @@ def open_dataset(
         warnings.simplefilter("ignore")
         trial = decoded()
     remote = {key: own for key, own in handles.items() if _stays(trial, key)}
+    labels: dict[Hashable, Labels] = {}
     for key in handles.keys() - remote.keys():
-        stored[key].data = _with_one_fill(call, handles[key])
+        values = _files.values(call, handles[key])
+        if stored[key].dims == (key,):
+            labels[key] = Labels(client, handles[key], values)
+        stored[key].data = _with_one_fill(values, handles[key])
     dataset = decoded()
     for key, own in remote.items():
         each = dataset.variables[key]
-        each.data = RemoteArray(client, own, each.dtype, range(own.ndim))
+        dtype = each.dtype
+        if own._missing and dtype.kind in "iu":  # xarray does that for units such as "days".
+            dtype = np.promote_types(own.dtype, np.float32)
+        along = [labels[dim] for dim in each.dims if dim in labels]
+        each.data = RemoteArray(client, own, dtype, range(own.ndim), along)
     return dataset.load()
 
 
@@ -73,8 +82,7 @@ def _stays(dataset: xr.Dataset, name: str) -> bool:
     return numbers and variable.ndim > 0 and name in dataset.data_vars
 
 
-def _with_one_fill(call: Call, dataset: Dataset) -> Any:
-    values = _files.values(call, dataset)
+def _with_one_fill(values: Array, dataset: Dataset) -> Array:
     for other in dataset._missing[1:]:
         values[values == other] = dataset._missing[0]
     return values

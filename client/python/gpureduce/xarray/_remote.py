@@ -17,6 +17,7 @@ from gpureduce._dataset import Dataset
 from gpureduce._errors import warn
 from gpureduce._transport import Call
 from gpureduce._wire import Array
+from gpureduce.xarray import _labels
 
 # These NumPy functions read no values.
 _OF_FORM = {np.result_type, np.can_cast, np.shape, np.ndim, np.size, np.iscomplexobj}
@@ -27,12 +28,18 @@ class RemoteArray(NDArrayOperatorsMixin):
     """Slices, lists of positions and transposes stay on the server. The rest of NumPy fetches."""
 
     def __init__(
-        self, client: Client, handle: Dataset, dtype: np.dtype[Any], axes: Sequence[int]
+        self,
+        client: Client,
+        handle: Dataset,
+        dtype: np.dtype[Any],
+        axes: Sequence[int],
+        labels: Sequence[_labels.Labels],
     ) -> None:
         self.client = client
         self.handle = handle
         self.dtype = dtype  # A float where the handle's integers have fill values, as in xarray.
         self.axes = tuple(axes)  # For each of its own, the handle's
+        self.labels = labels
         self.shape = tuple(handle.shape[axis] for axis in axes)
         self.ndim = len(self.shape)
         self.size = math.prod(self.shape)
@@ -60,7 +67,8 @@ class RemoteArray(NDArrayOperatorsMixin):
         return TypeError(f"{self.handle.name!r} is on the server: fetch it with .as_numpy() first")
 
     def transpose(self, order: Sequence[int]) -> RemoteArray:
-        return RemoteArray(self.client, self.handle, self.dtype, [self.axes[i] for i in order])
+        axes = [self.axes[i] for i in order]
+        return RemoteArray(self.client, self.handle, self.dtype, axes, self.labels)
 
     def __getitem__(self, key: Any) -> RemoteArray | Array:
         indices = _for_each_axis(key, self.ndim)
@@ -85,10 +93,12 @@ class RemoteArray(NDArrayOperatorsMixin):
         by_stored = dict(zip(self.axes, indices, strict=True))
         handle = self.handle._select(by_stored[axis] for axis in range(self.ndim))
         left = [axis for axis, i in by_stored.items() if isinstance(i, slice) or np.ndim(i)]
-        return RemoteArray(self.client, handle, self.dtype, list(map(sorted(left).index, left)))
+        axes = list(map(sorted(left).index, left))
+        return RemoteArray(self.client, handle, self.dtype, axes, self.labels)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         stored = _files.values(Call(self.client._pool), self.handle)
+        _labels.check(self.labels)
         values = stored.astype(self.dtype, copy=False)
         for missing in self.handle._missing:
             values[stored == missing] = np.nan
@@ -108,13 +118,27 @@ class RemoteArray(NDArrayOperatorsMixin):
     def reshape(self, *shape: Any) -> Array:
         return self.fetch("reshape").reshape(*shape)
 
+    def round(self, decimals: int = 0, out: None = None) -> Array:
+        return self.fetch("round").round(decimals)
+
+    def argsort(self, *arguments: Any, **options: Any) -> Array:
+        return np.argsort(self.fetch("argsort"), *arguments, **options)
+
+    @property
+    def real(self) -> RemoteArray:
+        return self
+
+    @property
+    def imag(self) -> Array:
+        return np.zeros(self.shape, self.dtype)
+
     def __bool__(self) -> bool:
-        return bool(self._only_value())
+        return bool(self.item())
 
     def __float__(self) -> float:
-        return float(self._only_value())
+        return float(self.item())
 
-    def _only_value(self) -> Any:
+    def item(self) -> Any:
         return (np.asarray(self) if self.size == 1 else self._stand_in()).item()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -145,6 +169,11 @@ def client_of(arrays: Iterable[xr.DataArray]) -> Client | None:
     """The client that opened the first of these to be on a server."""
     remotes = (of(array.variable) for array in arrays)
     return next((remote.client for remote in remotes if remote is not None), None)
+
+
+def check_labels(arrays: Iterable[xr.DataArray]) -> None:
+    remotes = (of(array.variable) for array in arrays)
+    _labels.check(each for remote in remotes if remote is not None for each in remote.labels)
 
 
 def fetched(variable: xr.Variable, cause: str | None = None) -> xr.Variable:
