@@ -129,3 +129,23 @@ def test_a_client_that_is_killed_in_mid_job_leaves_nothing(own, work):
         assert gpu.sum(X) == TOTAL
     gauges = ["shared_bytes", "queue_bytes", "state_bytes", "active_streams"]
     eventually(lambda: not any(map(own.metric, gauges)) and own.shared_memory() == 0)
+
+
+FORKS = """
+import os, sys, numpy, gpureduce
+gpu = gpureduce.connect(sys.argv[1], connections=1)
+gpu.sum(numpy.ones(1 << 20))
+if os.fork():
+    os._exit(0)
+print("forked", flush=True)
+sys.stdin.read()
+os._exit(0)
+"""
+
+
+def test_a_forked_child_has_no_part_in_its_parents_buffers(own):
+    """Or it could write over the input of its parent's call, and would keep them after its end."""
+    command = [sys.executable, "-W", "ignore", "-c", FORKS, own.socket_address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == b"forked\n"
+        eventually(lambda: own.metric("shared_bytes") == 0)

@@ -5,6 +5,7 @@ import mmap
 import os
 import socket
 import threading
+import weakref
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,21 @@ _SPACES = 4
 # A server that is this slow to give a buffer is left to the call's own deadline and retries.
 _GRANT_SECONDS = 1.0
 
+_links: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def _leave_to_parent() -> None:
+    """A forked child that kept a buffer could write over, or free, the values of its parent's call.
+
+    Closing ends only the child's hold on a link, where a shutdown would end the parent's too.
+    """
+    for link in _links:
+        link.close()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_leave_to_parent)
+
 
 class Buffer:
     """One call at a time uses it, for its input or for its answer."""
@@ -21,6 +37,7 @@ class Buffer:
     def __init__(self, link: socket.socket, id: str, file: int) -> None:
         self.id = id
         self._link = link
+        _links.add(link)
         self.memory = np.frombuffer(mmap.mmap(file, 0), np.uint8)
         self.space_bytes = len(self.memory) // _SPACES
         self._unread = 0
