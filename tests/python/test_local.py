@@ -184,6 +184,26 @@ def test_a_remembered_question_serves_only_its_like(local):
     assert local.sum(torch.complex(x, x).conj().imag, 1).tolist() == [-3, -12]
 
 
+def test_a_negated_view_is_read(local, gpu):
+    x = torch.complex(torch.ones(5), torch.arange(5.0)).conj().imag
+    assert local.sum(x) == gpu.sum(x) == -10
+
+
+@pytest.mark.filterwarnings("ignore:.*prototype stage")
+@pytest.mark.parametrize("name", ["torch", "torch-cuda"])
+def test_a_tensor_without_values_of_its_own_is_refused(local, name):
+    whole = library_named(name).of(VALUES[0, 0]).clone()
+    view = whole[8:]
+    local.sum(view.clone())  # The question is now remembered.
+    for unfit in (torch.masked.masked_tensor(view, view > 0), torch.nested.nested_tensor([view])):
+        with pytest.raises(gpureduce.InvalidArgumentError, match="not a plain tensor"):
+            local.sum(unfit)
+    whole.untyped_storage().resize_(0)
+    for reduce in (local.sum, local.median):
+        with pytest.raises(gpureduce.InvalidArgumentError, match="freed"):
+            reduce(view)
+
+
 def test_a_parameter_is_read_and_not_kept(local):
     x = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
     norm, kept = local.norm(x), weakref.ref(x)

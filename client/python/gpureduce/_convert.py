@@ -115,11 +115,11 @@ def _plain(array: Array) -> Array:
 def _tensor(x: Any) -> Array:
     import torch
 
-    name = str(x.dtype).removeprefix("torch.")
+    name, x = str(x.dtype).removeprefix("torch."), x.detach().resolve_neg()
     if name in ("bfloat16", "float8_e4m3fn", "float8_e5m2"):  # PyTorch will not hand these over.
-        bits = x.detach().view(torch.int16 if name == "bfloat16" else torch.int8)
+        bits = x.view(torch.int16 if name == "bfloat16" else torch.int8)
         return np.asarray(bits).view(getattr(ml_dtypes, name))
-    return np.asarray(x.detach())
+    return np.asarray(x)
 
 
 def _is_one_plain_type(frame: Any) -> bool:

@@ -50,6 +50,8 @@ class Source:
         kind = _tensors.kind_of(x)
         tensor = None if kind is None or kind.device(x) is None else x
         try:
+            if kind:
+                kind.check(x)
             if kind and tensor is not None and not kind.numpy_can_view(x):
                 dtype, shape = kind.form(x)
                 return cls(dtype, shape, _Fetched(kind, x, name), tensor=x)

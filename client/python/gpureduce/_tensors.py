@@ -10,10 +10,12 @@ import numpy as np
 
 from gpureduce import _convert, _dlpack
 from gpureduce._dlpack import HOST, LEGACY_STREAM
-from gpureduce._numbers import not_numbers
+from gpureduce._numbers import UnfitError, not_numbers
 from gpureduce._wire import Array
 
 Shape = tuple[int, ...]
+
+_FREED = "the tensor's storage has been freed"
 
 
 class Kind:
@@ -29,6 +31,9 @@ class Kind:
         device = _dlpack.device_of(x)
         # It may have nulls or labels.
         return None if device == HOST and hasattr(x, "__array__") else device
+
+    def check(self, x: Any) -> None:
+        """Raises UnfitError if it has a type and a shape, but no such values in its own memory."""
 
     def numpy_can_view(self, x: Any) -> bool:
         return self.device(x) == HOST and hasattr(x, "__array__")
@@ -84,15 +89,26 @@ class _Torch(Kind):
         self._type = functools.cache(lambda dtype: getattr(torch, dtype.name))
 
     def device(self, x: Any) -> int | None:
-        if x.layout is not self._torch.strided:
+        if x.layout is not self._torch.strided or x.is_nested:
             return None
         return x.get_device() if x.is_cuda else HOST if x.is_cpu else None
+
+    def check(self, x: Any) -> None:
+        if x.is_nested or type(x).__torch_dispatch__ is not self._torch.Tensor.__torch_dispatch__:
+            raise UnfitError(
+                f"a {'nested tensor' if x.is_nested else type(x).__name__} is not a plain tensor",
+                "pass one with its values, such as a DTensor's to_local() or full_tensor()",
+            )
+        if x.layout is self._torch.strided and _is_freed(x):
+            raise UnfitError(_FREED, "reduce it while it has its values")
 
     def stream(self, device: int) -> int:
         # torch.cuda.current_stream makes an object, which takes as long as a launch.
         return self._torch._C._cuda_getCurrentRawStream(device) or LEGACY_STREAM
 
     def lend(self, x: Any, stream: int | None) -> Any:
+        if _is_freed(x):  # A remembered question checks nothing else.
+            raise BufferError(_FREED)
         x = x.resolve_neg()
         if x.element_size() == 1:  # Older versions lend no 8-bit float.
             x = x.view(self._torch.uint8)
@@ -117,6 +133,11 @@ class _Torch(Kind):
 
     def empty_cache(self, device: int) -> None:
         self._torch.cuda.empty_cache()
+
+
+def _is_freed(tensor: Any) -> bool:
+    """FSDP frees a storage between its uses. PyTorch still lends its views, at wild addresses."""
+    return bool(not tensor.untyped_storage().nbytes() and tensor.numel())
 
 
 class _CuPy(Kind):

@@ -134,10 +134,9 @@ def _key(
 
     The key is empty for any other call. It has the options' types, since 1.0 equals 1.
     """
-    kind = kind_of(x)
-    if not (kind and kind.is_plain):
+    if not (form := _form(x)):
         return (), []
-    key = [names, type(x), x.dtype, x.shape, kind.device(x)]
+    key = [names, form]
     arrays = [x, *(None,) * len(_OPERANDS)]
     for name, value in (("axis", axis), *options.items()):
         cls = type(value)
@@ -147,12 +146,20 @@ def _key(
             key.append((name, cls, value))
         elif name == "axis" and cls in (tuple, list) and all(type(each) is int for each in value):
             key.append((name, tuple(value)))
-        elif name in _OPERANDS and (kind := kind_of(value)) and kind.is_plain:
-            key.append((name, cls, value.dtype, value.shape, kind.device(value)))
+        elif name in _OPERANDS and (form := _form(value)):
+            key.append((name, form))
             arrays[_OPERANDS[name]] = value
         else:
             return (), []
     return tuple(key), arrays
+
+
+def _form(x: Any) -> tuple[Any, ...]:
+    """Empty unless it is a plain tensor that can be lent."""
+    kind = kind_of(x)
+    if kind and kind.is_plain and (device := kind.device(x)) is not None:
+        return type(x), x.dtype, x.shape, device
+    return ()
 
 
 def _adopt(x: Any, result: Any) -> Any:
