@@ -13,8 +13,9 @@ int64_t ShortRecords::BytesFor(const JobContext& context, int64_t outputs) {
 
 absl::Status ShortRecords::Allocate(int64_t outputs, int64_t pool_bytes) {
   outputs_ = outputs;
-  pool_records_ =
-      std::min({pool_bytes / context_.record_bytes(), outputs, ShortTotal::kMostPoolRecords});
+  // The pool is held whether it is used or not, so it has room for an eighth of the outputs.
+  pool_records_ = std::min(
+      {pool_bytes / context_.record_bytes(), outputs / 8 + 1, ShortTotal::kMostPoolRecords});
   const int64_t bytes = BytesFor(context_, outputs) + pool_records_ * context_.record_bytes();
   GPUREDUCE_RETURN_IF_ERROR(context_.device.Grow("the job", bytes));
   GPUREDUCE_ASSIGN_OR_RETURN(memory_.memory, context_.executor.Allocate(bytes));

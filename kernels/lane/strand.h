@@ -190,7 +190,9 @@ class Reader {
         estimate_(estimate),
         needs_(task.first_pass.needs & Style::kMayNeed),
         dtype_(task.dtype),
-        screens_(task.skipna || task.filter.active) {}
+        screens_(task.skipna || task.filter.active) {
+    if constexpr (kWeighted) totals_.Start(task, screens_);
+  }
 
   // With `order`, the line is that many entries of the list.
   GPUREDUCE_LANE void ReadLine(Place place, int64_t length, const uint32_t* order, Strand strand) {
@@ -237,8 +239,8 @@ class Reader {
         WithFormat<Value, /*kNarrowToo=*/false>(dtype_, [&](auto format) {
           Gather(format, task_.lines.values, place.value, task_.lines.stride, spots, count, values);
         });
-        if constexpr (kWeighted) {
-          // Four values and their weights are all that the registers have room for.
+        if constexpr (kWeighted && sizeof(Value) == 8) {
+          // Four such values and their weights are all that the registers have room for.
           GPUREDUCE_UNROLL
           for (int at = 0; at < kCount; at += 4) {
             if (at != 0 && count <= static_cast<uint32_t>(at)) break;

@@ -149,6 +149,12 @@ class WeightedTotals {
   static constexpr int kHeads = sizeof(Value) == 8 ? 2 : 1;
 
  public:
+  GPUREDUCE_LANE void Start(const Task& task, bool screens) {
+    screens_ = screens;
+    const DType dtype = task.extras.weights.dtype;
+    are_short_ = SizeOf(dtype) <= (IsFloat(dtype) ? 4 : 2);
+  }
+
   // `offset` is that of the line's weights, here and in Add.
   GPUREDUCE_LANE void StartLine(const Task& task, int64_t offset) {
     if (!HasOneWeight(task)) return;
@@ -161,7 +167,7 @@ class WeightedTotals {
                               int64_t offset, AnySpots spots) {
     if (HasOneWeight(task)) {
       if (present == 0 || ScreenWeights(weight_, 1, task, offset, {0, 1}) == 0) return 0;
-      present = Screen<true>(values, present, task);
+      if (screens_) present = Screen<true>(values, present, task);
       if (present != 0) AddWithOneWeight(values, present, task.dtype);
       return present;
     }
@@ -169,8 +175,16 @@ class WeightedTotals {
     if (!LoadWeights(task.extras.weights, offset, spots, CountBits(present), weights)) {
       flags_ |= kInDoubt;
     }
-    present = Screen<true>(values, ScreenWeights(weights, present, task, offset, spots), task);
-    if (present != 0) AddEach(values, present, weights, task);
+    // Weights whose total is a double are finite.
+    double total = 0;
+    const bool has_total =
+        are_short_ && !screens_ && TryTotal(weights, [](double w) { return w; }, total);
+    if (!has_total) {
+      present = Screen<true>(values, ScreenWeights(weights, present, task, offset, spots), task);
+    }
+    if (present != kAllOf<kCount>) LeaveOut(values, present, weights);
+    has_total ? weights_.Add(total) : AddWeights(weights);
+    AddProducts(values, weights, task.dtype);
     return present;
   }
 
@@ -238,28 +252,31 @@ class WeightedTotals {
     if (!IsFinite(number) || !IsFinite(weight)) flags_ |= FlagOf(number * weight);
   }
 
+  // A product of -0 changes nothing.
   template <int kCount>
-  GPUREDUCE_LANE void AddEach(Value (&values)[kCount], uint32_t present, double (&weights)[kCount],
-                              const Task& task) {
-    if (present != kAllOf<kCount>) {
-      // A product of -0 changes nothing.
-      KeepOnly(present, values, values);
-      GPUREDUCE_UNROLL
-      for (int i = 0; i < kCount; ++i) {
-        if ((present >> i & 1) == 0) weights[i] = std::is_floating_point_v<Value> ? 0.0 : -0.0;
-      }
+  static GPUREDUCE_LANE void LeaveOut(Value (&values)[kCount], uint32_t present,
+                                      double (&weights)[kCount]) {
+    KeepOnly(present, values, values);
+    GPUREDUCE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if ((present >> i & 1) == 0) weights[i] = std::is_floating_point_v<Value> ? 0.0 : -0.0;
     }
+  }
+
+  template <int kCount>
+  GPUREDUCE_LANE void AddWeights(const double (&weights)[kCount]) {
+    if (double total = 0; are_short_ && TryTotal(weights, [](double w) { return w; }, total)) {
+      return weights_.Add(total);
+    }
+    AddAll(weights, weights_);
+  }
+
+  template <int kCount>
+  GPUREDUCE_LANE void AddProducts(const Value (&values)[kCount], const double (&weights)[kCount],
+                                  DType dtype) {
     bool exact = true;
-    const auto number = [&](int i) { return ToDouble(values[i], task.dtype, exact); };
-    const bool short_weights =
-        SizeOf(task.extras.weights.dtype) <= (IsFloat(task.extras.weights.dtype) ? 4 : 2);
-    if (double total = 0; short_weights && TryTotal(weights, [](double w) { return w; }, total)) {
-      weights_.Add(total);
-    } else {
-      GPUREDUCE_UNROLL
-      for (const double weight : weights) weights_.Add(weight);
-    }
-    if (sizeof(Value) == 4 && short_weights) {
+    const auto number = [&](int i) { return ToDouble(values[i], dtype, exact); };
+    if (sizeof(Value) == 4 && are_short_) {
       // These products are doubles.
       GPUREDUCE_UNROLL
       for (int i = 0; i < kCount; ++i) products_.Add<0, 1>(number(i) * weights[i]);
@@ -276,6 +293,9 @@ class WeightedTotals {
     for (int i = 0; i < kCount; ++i) NoteSpecial(Pick(values, i), Pick(weights, i));
   }
 
+  bool screens_ = false;
+  // Whether the product of a weight and a float is a double.
+  bool are_short_ = false;
   // That of the line in hand, if it has just one.
   double weight_[1] = {};
   Interval<1> weights_;
