@@ -9,7 +9,7 @@ import numpy as np
 
 from gpureduce._buffers import Buffer
 from gpureduce._proto import reduce_pb2 as pb
-from gpureduce._wire import Array, Chunk, Frame
+from gpureduce._wire import CHUNK_BYTES, Array, Chunk, Frame
 
 # A smaller chunk is copied sooner than another thread could use the GIL.
 _LEAST_BYTES_WITHOUT_GIL = 256 << 10
@@ -21,6 +21,8 @@ class Carrier:
     def __init__(self, input: Buffer | None = None, answer: Buffer | None = None) -> None:
         self.answer_buffer = answer
         self._input_buffer = input
+        # Each copy hands the GIL to another thread, which costs as much as copying half a MiB.
+        self.chunk_bytes = input.space_bytes if input else CHUNK_BYTES
         # An older server ignores metadata, where it would refuse a field.
         self.metadata = [("gpureduce-accept", "repeats")]
         for way, buffer in (("input", input), ("answer", answer)):

@@ -16,7 +16,7 @@ from gpureduce._dataset import Dataset
 from gpureduce._errors import invalid
 from gpureduce._question import CENSUS, Question
 from gpureduce._source import INPUT, Source
-from gpureduce._wire import Array, is_float
+from gpureduce._wire import CHUNK_BYTES, Array, is_float
 
 X = TypeVar("X", bound=Source | Dataset)
 
@@ -69,9 +69,11 @@ class _StreamedMask(Source):
         if (where := question.operands.get("where")) is not None:  # The server does not see it.
             question.align("where", where.shape, (rows, *self.shape[1:]))
 
-    def chunks(self, begin: int = 0, end: int | None = None) -> Iterator[memoryview]:
+    def chunks(
+        self, begin: int = 0, end: int | None = None, most: int = CHUNK_BYTES
+    ) -> Iterator[memoryview]:
         while self._ready:
-            yield from self._ready.popleft().chunks()
+            yield from self._ready.popleft().chunks(most=most)
 
 
 def _needs_mask(question: Question, dtype: np.dtype[Any]) -> bool:

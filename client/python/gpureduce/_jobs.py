@@ -61,7 +61,7 @@ def reduce_array(call: Call, question: Question, x: Source | Dataset) -> Answer:
             return answer
 
     def messages(carrier: Carrier) -> Iterator[bytes]:
-        body = question.body(x.dtype, x.shape, source.chunks())
+        body = question.body(x.dtype, x.shape, source.chunks(most=carrier.chunk_bytes))
         return carrier.messages(itertools.chain(question.opening(request), body))
 
     return _stream_job(call, messages, home, large_input, answer_bytes > _wire.LEAST_SHARED_BYTES)

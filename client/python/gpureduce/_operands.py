@@ -160,6 +160,9 @@ def interleaved(
     chunks: Iterable[memoryview], itemsize: int, operands: Sequence[tuple[Alignment, Source]]
 ) -> Iterator[_wire.Chunk]:
     """Frames of values and of streamed operands, which keep just ahead so that few must wait."""
+    if not operands:
+        yield from map(_wire.Chunk, filter(len, chunks))
+        return
     feeds = [_Feed(*operand) for operand in operands]
     widest = max([itemsize, *(source.dtype.itemsize for _, source in operands)])
     step, values = _wire.CHUNK_BYTES // widest * itemsize, 0

@@ -32,7 +32,7 @@ _LEAST_LIFTED_BYTES = 128 << 10
 _LEAST_THREADED_BYTES = 6 << 20
 _THREADS = 4
 _BYTES_FOR_A_THREAD = 2 << 20
-_MESSAGES_AHEAD = 2
+_MESSAGES_AHEAD = 16
 
 
 def answer_in(kind: Any, messages: Iterable[bytes], carrier: Carrier) -> Answer:

@@ -102,11 +102,13 @@ class Source:
             return self
         return replace(self, blocks=list(map(np.asarray, self.blocks)))
 
-    def chunks(self, begin: int = 0, end: int | None = None) -> Iterator[memoryview]:
+    def chunks(
+        self, begin: int = 0, end: int | None = None, most: int = CHUNK_BYTES
+    ) -> Iterator[memoryview]:
         """A range of the little-endian bytes in C order. No more than one chunk is ever a copy."""
         end = self.nbytes if end is None else end
         for block in self.blocks:
-            for piece in _pieces(block):
+            for piece in _pieces(block, most):
                 if begin < piece.nbytes and end > 0:
                     plain = piece if type(piece) is np.ndarray else _with_nans(piece)
                     data = np.ascontiguousarray(plain, self.dtype).reshape(-1).view(np.uint8).data
@@ -225,13 +227,13 @@ def joined(
         yield (source.shape or (1,))[0], source
 
 
-def _pieces(array: Array) -> Iterator[Array]:
+def _pieces(array: Array, most: int) -> Iterator[Array]:
     if array.size == 0:
         return
-    rows = CHUNK_BYTES // (array.nbytes // len(array))
+    rows = most // (array.nbytes // len(array))
     if rows == 0:
         for row in array:
-            yield from _pieces(row)
+            yield from _pieces(row, most)
     else:
         for start in range(0, len(array), rows):
             yield array[start : start + rows]

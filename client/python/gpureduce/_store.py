@@ -235,7 +235,9 @@ class _Upload:
         def messages(carrier: Carrier) -> Iterator[bytes]:
             yield pb.PutRequest(header=header).SerializeToString()
             self._under_way = True  # gRPC asks for more only once that has been sent.
-            chunks = self._source.chunks(header.range_begin, header.range_end or None)
+            chunks = self._source.chunks(
+                header.range_begin, header.range_end or None, carrier.chunk_bytes
+            )
             yield from carrier.messages(map(_PutChunk, chunks))
 
         try:
