@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <set>
+#include <type_traits>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
@@ -12,6 +14,7 @@
 #include "stores/dense.h"
 #include "stores/errors.h"
 #include "stores/hdf5_facts.h"
+#include "stores/recoding.h"
 
 namespace gpureduce::stores {
 namespace {
@@ -60,6 +63,22 @@ bool MisplacesChunks(hid_t dataset) {
   H5Dget_chunk_index_type(dataset, &index);
   H5Sget_simple_extent_dims(*Hid(H5Dget_space(dataset)), nullptr, limits.data());
   return index == H5D_CHUNK_IDX_EARRAY && limits[0] != H5S_UNLIMITED;
+}
+
+// What the NetCDF library gives for a value that was never written.
+std::string NetcdfFill(const Facts& facts) {
+  const auto* own = std::get_if<Numbers>(facts.attributes.Find("_FillValue"));
+  if (own != nullptr && own->dtype == facts.dtype && own->size() == 1) return own->data;
+  const Number fill = WithType(facts.dtype, []<typename T>(T) -> Number {
+    if constexpr (std::is_integral_v<T>) {
+      constexpr int kInset = sizeof(T) == 8 ? 1 : 0;
+      return std::is_signed_v<T> ? std::numeric_limits<T>::min() + 1 + kInset
+                                 : std::numeric_limits<T>::max() - kInset;
+    } else {
+      return kDefaultFill;
+    }
+  });
+  return Numbers::One(facts.dtype, fill).data;
 }
 
 class Hdf5Variable final : public StoredVariable {
@@ -187,6 +206,14 @@ class Hdf5Variable final : public StoredVariable {
         (kind == H5D_FILL_VALUE_USER_DEFINED &&
          H5Pget_fill_value(creation, *type.in_memory, fill_.data()) < 0)) {
       return Hdf5Error("its fill value");
+    }
+    H5D_fill_time_t when = H5D_FILL_TIME_ERROR;
+    if (H5Pget_fill_time(creation, &when) < 0) return Hdf5Error("its fill value");
+    // In NetCDF's no-fill mode HDF5 is told of no fill value, and a variable's last chunks hold
+    // anything past its own end, which may come before that of an unlimited dimension.
+    if (netcdf && when == H5D_FILL_TIME_NEVER) {
+      if (kind != H5D_FILL_VALUE_USER_DEFINED) fill_ = NetcdfFill(facts);
+      by_library_ |= extent_ != facts.shape;
     }
     return absl::OkStatus();
   }

@@ -67,6 +67,19 @@ def test_the_default_fill_is_left_out_of_floats_alone(served, kind):
     assert served.stats("a.nc:i")["sum"] == 6 - 32767
 
 
+@pytest.mark.parametrize("steps", [1, 4])
+@pytest.mark.parametrize("fill", [None, -9])
+def test_records_that_were_not_written_in_no_fill_mode_are_not_zeros(served, steps, fill):
+    with netCDF4.Dataset(served.folder / "a.nc", "w") as file:
+        file.set_fill_off()
+        file.createDimension("t", None)
+        file.createVariable("t", "f8", ["t"])[:] = range(5)
+        for name in "f4", "i2":
+            file.createVariable(name, name, ["t"], chunksizes=[steps], fill_value=fill)[:2] = [1, 2]
+    assert scalars(served.stats("a.nc:f4", ["count", "mean"])) == {"count": 2, "mean": 1.5}
+    assert served.fetch("a.nc:i2").tolist() == [1, 2, *[fill or -32767] * 3]
+
+
 def test_missing_values_are_rounded_to_the_stored_type_and_valid_range_is_ignored(served):
     with h5py.File(served.folder / "a.h5", "w") as file:
         file["v"] = np.float32([1e20, 5, -1, 100, NAN])
