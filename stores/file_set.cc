@@ -7,6 +7,7 @@
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "stores/common_form.h"
 #include "stores/errors.h"
 #include "stores/time_units.h"
@@ -84,19 +85,20 @@ absl::StatusOr<Variable::Part> FileSet::RequirePart(size_t file, const std::stri
 }
 
 absl::StatusOr<FileSet::Coordinate> FileSet::ReadCoordinate(size_t file, std::string group,
-                                                            const std::string& dim) const {
+                                                            const std::string& dim,
+                                                            bool auxiliary) const {
   std::optional<Variable::Part> part;
   // A dimension may belong to an enclosing group.
   for (bool last = false; !part && !last; group = FolderOf(group)) {
     GPUREDUCE_ASSIGN_OR_RETURN(part, OpenPart(file, JoinPath(group, dim)));
     last = group.empty();
   }
-  if (!part || part->stored->facts.dims != std::vector{dim}) return Coordinate();
+  if (!part || (!auxiliary && part->stored->facts.dims != std::vector{dim})) return Coordinate();
   const Variable variable(tree_, part->stored->facts, {*part});
   const Facts& facts = variable.facts();
   Coordinate coordinate{.exists = true,
                         .is_text = facts.text,
-                        .count = facts.shape[0],
+                        .count = Product(facts.shape),
                         .attributes = facts.attributes};
   if (coordinate.count == 0) return coordinate;
   if (facts.text) {
@@ -135,15 +137,16 @@ absl::StatusOr<FileSet::Coordinate> FileSet::ReadCoordinate(size_t file, std::st
 }
 
 absl::StatusOr<const FileSet::Coordinates*> FileSet::CoordinatesOf(const std::string& group,
-                                                                   const std::string& dim) {
-  const std::string key = JoinPath(group, dim);
+                                                                   const std::string& dim,
+                                                                   bool auxiliary) {
+  const std::pair key(JoinPath(group, dim), auxiliary);
   if (!coordinates_.contains(key)) {
     Coordinates all(files_.size());
-    GPUREDUCE_RETURN_IF_ERROR(threads_->Run({std::ssize(files_), [&](int64_t file) -> absl::Status {
-                                               GPUREDUCE_ASSIGN_OR_RETURN(
-                                                   all[file], ReadCoordinate(file, group, dim));
-                                               return absl::OkStatus();
-                                             }}));
+    GPUREDUCE_RETURN_IF_ERROR(threads_->Run(
+        {std::ssize(files_), [&](int64_t file) -> absl::Status {
+           GPUREDUCE_ASSIGN_OR_RETURN(all[file], ReadCoordinate(file, group, dim, auxiliary));
+           return absl::OkStatus();
+         }}));
     coordinates_[key] = std::move(all);
   }
   return &coordinates_[key];
@@ -237,9 +240,10 @@ absl::StatusOr<size_t> FileSet::FirstFile(const std::string& group) {
   return order[0];
 }
 
-absl::Status FileSet::CheckAgreement(const std::string& group, std::span<const std::string> dims) {
+absl::Status FileSet::CheckAgreement(const std::string& group, std::span<const std::string> dims,
+                                     bool auxiliary) {
   for (const std::string& dim : dims) {
-    GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* all, CoordinatesOf(group, dim));
+    GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* all, CoordinatesOf(group, dim, auxiliary));
     for (size_t file = 1; file < files_.size(); ++file) {
       if ((*all)[file] == all->front()) continue;
       return Unreadable("the files ", Quoted(files_[0].path), " and ", Quoted(files_[file].path),
@@ -247,6 +251,19 @@ absl::Status FileSet::CheckAgreement(const std::string& group, std::span<const s
     }
   }
   return absl::OkStatus();
+}
+
+std::vector<std::string> FileSet::FixedCoordinates(const std::string& group,
+                                                   const Facts& facts) const {
+  std::vector<std::string> names =
+      absl::StrSplit(facts.attributes.Text("coordinates"), ' ', absl::SkipEmpty());
+  std::erase_if(names, [&](const std::string& name) {
+    const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(JoinPath(group, name));
+    // A failure that may pass is reported when the coordinate is read.
+    if (!stored.ok()) return absl::IsInvalidArgument(stored.status());
+    return !*stored || std::ranges::count((*stored)->facts.dims, facts.dims[0]) > 0;
+  });
+  return names;
 }
 
 absl::StatusOr<Variable> FileSet::Join(const std::string& name, const Facts& first) {
@@ -277,11 +294,15 @@ absl::StatusOr<Variable> FileSet::Join(const std::string& name, const Facts& fir
     units.push_back(&own.attributes);
     if (dim.empty() || own.attributes.Find("units") != nullptr) continue;
     // The bounds of a coordinate have its units.
-    const Attributes& coordinate = coordinates_.at(JoinPath(group, dim))[order[i]].attributes;
+    const Attributes& coordinate =
+        coordinates_.at({JoinPath(group, dim), false})[order[i]].attributes;
     if (coordinate.Text("bounds") == LastPartOf(name)) units.back() = &coordinate;
   }
-  if (!dim.empty())
+  if (!dim.empty()) {
     GPUREDUCE_RETURN_IF_ERROR(CheckAgreement(group, std::span(first.dims).subspan(1)));
+    GPUREDUCE_RETURN_IF_ERROR(
+        CheckAgreement(group, FixedCoordinates(group, first), /*auxiliary=*/true));
+  }
   if (!facts.text) GPUREDUCE_RETURN_IF_ERROR(GiveCommonForm(parts, units, facts.attributes));
   return Variable(tree_, std::move(facts), std::move(parts));
 }

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "stores/threads.h"
@@ -66,23 +67,27 @@ class FileSet {
   absl::StatusOr<std::optional<Variable::Part>> OpenPart(size_t file,
                                                          const std::string& name) const;
   absl::StatusOr<Variable::Part> RequirePart(size_t file, const std::string& name) const;
-  absl::StatusOr<Coordinate> ReadCoordinate(size_t file, std::string group,
-                                            const std::string& dim) const;
-  absl::StatusOr<const Coordinates*> CoordinatesOf(const std::string& group,
-                                                   const std::string& dim);
+  // That of a dimension. If it is `auxiliary`, the variable of that name, of any dimensions.
+  absl::StatusOr<Coordinate> ReadCoordinate(size_t file, std::string group, const std::string& dim,
+                                            bool auxiliary) const;
+  absl::StatusOr<const Coordinates*> CoordinatesOf(const std::string& group, const std::string& dim,
+                                                   bool auxiliary = false);
   absl::StatusOr<const Dimensions*> DimensionsOf(const std::string& group);
   absl::StatusOr<bool> IsJoined(const std::string& group, const Facts& facts);
   // The files' numbers, in their order along a dimension.
   absl::StatusOr<std::vector<size_t>> OrderAlong(const std::string& group, const std::string& dim);
   absl::StatusOr<size_t> FirstFile(const std::string& group);
-  absl::Status CheckAgreement(const std::string& group, std::span<const std::string> dims);
+  absl::Status CheckAgreement(const std::string& group, std::span<const std::string> dims,
+                              bool auxiliary = false);
+  // Those that the attribute "coordinates" names, and that lack the variable's first dimension.
+  std::vector<std::string> FixedCoordinates(const std::string& group, const Facts& facts) const;
   absl::StatusOr<Variable> Join(const std::string& name, const Facts& facts);
 
   Tree tree_;
   std::vector<File> files_;
   Threads* threads_;
-  // By the dimension's path, and by group.
-  std::map<std::string, Coordinates> coordinates_;
+  // By the coordinate's path and whether it is auxiliary; and by group.
+  std::map<std::pair<std::string, bool>, Coordinates> coordinates_;
   std::map<std::string, Dimensions> dimensions_;
 };
 

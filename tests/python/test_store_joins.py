@@ -128,6 +128,18 @@ def test_files_that_do_not_fit_together_are_refused(served, second, cause):
     assert cause in message and "b.nc" in message
 
 
+@pytest.mark.parametrize("name", ["lat", "level"])
+def test_coordinates_that_are_not_of_a_dimension_must_agree(served, name):
+    coords = {"lat": (("y", "x"), [[1.0, 2]]), "level": 850, "time": [0], "run": ("time", [0])}
+    first = xr.Dataset({"v": (("time", "y", "x"), [[[1, 2]]])}, coords)
+    second = first.assign_coords(time=[1], run=("time", [1]))
+    first.to_netcdf(served.folder / "a.nc")
+    second.to_netcdf(served.folder / "b.nc")
+    assert served.stats("*.nc:v")["sum"] == 6
+    second.assign_coords({name: second[name].variable + 1}).to_netcdf(served.folder / "b.nc")
+    assert f'differ in the coordinate "{name}"' in served.refusal("*.nc:v")
+
+
 def test_no_match_is_passed_over(served):
     save(served.folder / "a.nc", [1])
     netCDF4.Dataset(served.folder / "b.nc", "w").close()
