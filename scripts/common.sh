@@ -25,10 +25,14 @@ activate() {
     export PATH=$root/bin:$PATH
     # It is made here from the programs' libraries, so that a bundle carries those only once.
     local library=$root/bin/gpureduce-engine.so package=$build_dir/python/gpureduce_engine
-    if [[ $library -nt $package/__init__.py || $library -ot $package/__init__.py ]]; then
-      python3 "$root/local/package.py" "$library" "$package"
-      touch -r "$library" "$package/__init__.py"
-    fi
+    # The lock keeps a second command from using the package while the first makes it.
+    {
+      flock 9
+      if [[ $library -nt $package/__init__.py || $library -ot $package/__init__.py ]]; then
+        python3 "$root/local/package.py" "$library" "$package"
+        touch -r "$library" "$package/__init__.py"
+      fi
+    } 9<"$root/run"
     return
   fi
   export CONDA_PREFIX=$env_dir

@@ -143,7 +143,7 @@ class Hdf5Variable final : public StoredVariable {
     }
     if (std::ranges::any_of(stored, [](int64_t length) { return length <= 0; }))
       return FillChunk(fill_, rank, scratch);
-    const Shape strides = DenseStrides(chunk_shape, AxesInOrder(rank));
+    Shape strides = DenseStrides(chunk_shape, AxesInOrder(rank));
     if (by_library_) {
       GPUREDUCE_RETURN_IF_ERROR(ReadByLibrary(origin, stored, scratch.data));
       return strides;
@@ -414,7 +414,7 @@ class Hdf5Container final : public Container {
       return absl::OkStatus();
     }));
     if (!layout) return variable;
-    GPUREDUCE_ASSIGN_OR_RETURN(const auto dense,
+    GPUREDUCE_ASSIGN_OR_RETURN(auto dense,
                                DenseVariable(file_->tree, file_->object, variable->facts, *layout));
     dense->netcdf = variable->netcdf;
     return dense;

@@ -170,8 +170,7 @@ absl::StatusOr<StoredPointer> OpenClassicVariable(const Tree& tree, const Object
     facts.dims.pop_back();
     GPUREDUCE_RETURN_IF_ERROR(facts.SetShape(variable.shape));
   }
-  GPUREDUCE_ASSIGN_OR_RETURN(const auto stored,
-                             DenseVariable(tree, file, std::move(facts), layout));
+  GPUREDUCE_ASSIGN_OR_RETURN(auto stored, DenseVariable(tree, file, std::move(facts), layout));
   stored->netcdf = true;
   return stored;
 }

@@ -111,7 +111,7 @@ absl::Status RunTotal(const TotalFlags& flags) {
   GPUREDUCE_RETURN_IF_ERROR(Save(saved, flags.output.state_file));
   const absl::StatusOr<Answer> answer = FinishState(saved.state, flags.finish);
   GPUREDUCE_RETURN_IF_ERROR(WithFlagNames(answer.status()));
-  return Output(*answer, std::move(saved.legend), flags.output);
+  return Output(*answer, saved.legend, flags.output);
 }
 
 }  // namespace gpureduce::cli

@@ -151,7 +151,8 @@ void AddOperands(CLI::App& app, ReduceFlags& flags) {
     const std::string flag(kind.flag);
     CLI::Option* path = AddFile(app, flag, file.path, std::string(kind.help));
     AddNames(app, flag + "-column", file.columns, "As --column, for " + flag)->needs(path);
-    AddName(app, flag + "-tensor," + flag + "-variable", file.tensor, "As --tensor, for " + flag)
+    AddName(app, absl::StrCat(flag, "-tensor,", flag, "-variable"), file.tensor,
+            "As --tensor, for " + flag)
         ->needs(path);
   }
 }

@@ -358,6 +358,7 @@ class GrpcTransport final : public Transport {
 
   // From here on, `done` may be called at any moment.
   template <typename Response, typename Request, typename T>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): only a ByteBuffer cannot be moved.
   std::shared_ptr<Unary<Request, Response, T>> NewUnary(const Attempt& attempt, Request request,
                                                         OutcomeCallback<T> done,
                                                         Traffic traffic = {}) {

@@ -30,8 +30,9 @@ __device__ __forceinline__ AnyEstimate* Table() {
 // and local memory has left the L1 cache by the time that they return.
 struct Roster {
   lane::Rota rota;
-  lane::Seat seats[kTileThreads];
-  lane::Strand strands[kTileThreads];
+  // Otherwise a thread's one wide load would take in a word that its neighbour may be writing.
+  alignas(16) lane::Seat seats[kTileThreads];
+  alignas(16) lane::Strand strands[kTileThreads];
 };
 
 __device__ __forceinline__ Roster& SharedRoster() {

@@ -146,6 +146,7 @@ class AwsClient final : public S3Client {
 
     GPUREDUCE_ASSIGN_OR_RETURN(const Credentials credentials,
                                NewCredentials(region, bootstrap.get(), trust.get()));
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the next line sets it.
     aws_signing_config_aws signing{};
     aws_s3_init_default_signing_config(&signing, CursorOf(region), credentials.get());
 
@@ -282,7 +283,7 @@ std::string S3Reply::Header(const std::string& name) const {
 }
 
 absl::StatusOr<std::shared_ptr<const S3Client>> S3Client::FromEnvironment() {
-  const auto client = std::make_shared<AwsClient>();
+  auto client = std::make_shared<AwsClient>();
   GPUREDUCE_RETURN_IF_ERROR(client->Start());
   return client;
 }

@@ -181,6 +181,7 @@ bool ChunkCache::ShareOrAdd(const Query& query, const std::shared_ptr<Entry>& fr
     // The oldest come first, so one that is ready is seldom passed over for one that is not.
     const auto found = std::ranges::find_if(entries_, may_serve);
     if (found == entries_.end()) break;
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the list may change meanwhile.
     const std::shared_ptr<Entry> entry = *found;
     lock.unlock();
     const bool same = query.variable.IsSame(selection, *query.snapshot, *entry->block.snapshot);

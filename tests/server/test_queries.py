@@ -145,8 +145,8 @@ def test_the_exact_pass_is_counted_and_redoes_any_range(start):
     server, client = start("--max-state-bytes", "16MiB")
     values = np.zeros((20, 400_000))
     values[:3] = 1
-    # The third value breaks a tie, and is too small for the first pass to keep.
-    values[1:3, ::50_000] = [[2.0**-53], [2.0**-900]]
+    # The last two break a tie. They are too small for the first pass, which cannot tell which way.
+    values[1:4, ::50_000] = [[2.0**-53], [2.0**-900], [-(2.0**-901)]]
     client.put("tall", values)
     assert client.stats(dataset("tall", 0), ["sum"])["sum"] == 400_000
     assert server.metric("exact_passes_total") == 0
