@@ -223,6 +223,9 @@ TEST_F(BatcherTest, ACancelledScanTakesNoFurtherTurn) {
 class FirstPassBatcherTest : public BatcherTest {
  protected:
   FirstPassBatcherTest() : BatcherTest(kInFlight, /*lone_turn_factor=*/1, /*first_pass=*/true) {}
+
+  // The last two break a tie. They are too small for the first pass, which cannot tell which way.
+  const std::vector<double> hard = {1, 0x1p-53, 0x1p-900, -0x1p-901};
 };
 
 TEST_F(FirstPassBatcherTest, ALongScanTakesEvenTurnsAndLetsASmallJobIn) {
@@ -254,8 +257,6 @@ TEST_F(FirstPassBatcherTest, ACancelledScanTakesNoFurtherTurn) {
 }
 
 TEST_F(FirstPassBatcherTest, PipelinedJobsAreDoneOnlyAfterAnyExactPass) {
-  // The last value breaks a tie, and is too small for the first pass to keep.
-  const std::vector<double> hard = {1, 0x1p-53, 0x1p-900};
   const std::vector<double> easy = {1, 2, 3};
   Jam();
   BlockingCall call = NewCall();
@@ -279,7 +280,7 @@ TEST_F(FirstPassBatcherTest, PipelinedJobsAreDoneOnlyAfterAnyExactPass) {
 TEST_F(FirstPassBatcherTest, AJobCancelledInItsFirstPassHasNoOther) {
   device.stalled = true;
   BlockingCall call = NewCall();
-  const std::shared_ptr<Ticket> ticket = call.SumWhole({{1, 0x1p-53, 0x1p-900}});
+  const std::shared_ptr<Ticket> ticket = call.SumWhole(hard);
   device.AwaitBatches(1);
   call.feeder.reset();
   ResumeAndSettle();
