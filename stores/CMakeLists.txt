@@ -13,7 +13,7 @@ gpureduce_library(stores
           container.cc dense.cc hdf5.cc hdf5_facts.cc hdf5_file.cc netcdf_classic.cc zarr.cc
           zarr_metadata.cc
           catalog.cc common_form.cc file_set.cc variable.cc witness.cc
-  DEPS absl::flat_hash_map gpureduce::formats Threads::Threads)
+  DEPS gpureduce::formats Threads::Threads)
 target_link_libraries(gpureduce_stores PRIVATE
   absl::str_format ${BLOSC_LIBRARY} Crc32c::crc32c hdf5-shared libdeflate::libdeflate_shared
   ${LZ4_LIBRARY} nlohmann_json::nlohmann_json utf8proc::utf8proc zstd::libzstd_shared)

@@ -8,10 +8,10 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "stores/container.h"
 #include "stores/recoding.h"
@@ -20,7 +20,7 @@
 namespace gpureduce::stores {
 
 // The objects that hold some chunks, by path, as they were at one look.
-using Snapshot = absl::flat_hash_map<std::string, std::optional<Object>>;
+using Snapshot = std::unordered_map<std::string, std::optional<Object>>;
 
 // A selection, cut into boxes along the edges of chunks.
 struct Cutting {
