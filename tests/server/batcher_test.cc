@@ -133,8 +133,9 @@ TEST_P(TimedBatcherTest, CallersGetEqualTimeWhateverTheirCallsTheirPaceAndTheirP
   for (int i = 0; i < GetParam(); ++i) {
     slow.emplace_back(*engine, pool, batcher, account)
         .Scan(12 * kMaxBatch.cost / GetParam(), kInt8);
+    // Otherwise a race would decide how many of the calls the first batch takes.
+    device.AwaitBatches(1);
   }
-  device.AwaitBatches(1);
   constexpr int64_t kQuickValues = 45 * kMaxBatch.cost;
   BlockingCall quick(*engine, pool, batcher, other_account);
   quick.Scan(kQuickValues, kUint8);
