@@ -49,6 +49,14 @@ set_up() {
   activate
 }
 
+# Sets $users_python to a Python with the libraries that users have. A bundle has only the host's.
+set_up_users() {
+  users_python=python3
+  in_bundle && return
+  create_env "$root/tests/environment.yml" "$root/.env-users"
+  users_python=$root/.env-users/bin/python
+}
+
 # Prints the architectures of this machine's GPUs. CMake's `native` would fail on a card that the
 # toolkit does not know. With no card to serve it prints any one, since each costs minutes.
 local_archs() {

@@ -23,6 +23,7 @@ mapfile -t tests < <(ctest --test-dir "$build_dir" --show-only --exclude-regex "
 build "${tests[@]}" gpureduce gpureduce-server gpureduce-faulty-server
 [[ $* != build ]] || exit 0
 
+set_up_users
 # Reports go to files, since a test may expect its program to fail, and leaks show only at exit.
 reports=$build_dir/reports
 rm -rf "$reports"
@@ -39,8 +40,11 @@ GPUREDUCE_TEST_SCALE=${GPUREDUCE_TEST_SCALE:-0.25} GTEST_FILTER=${GTEST_FILTER:-
   --parallel "$(nproc)" || failed=1
 # `./run test` makes the checks that a sanitizer would spoil.
 # Each of these two keeps about one core busy.
-run_pytest python tests/client tests/chaos --ignore tests/client/test_package.py \
-  &>"$build_dir/clients.log" &
+{
+  run_pytest python tests/client --ignore tests/client/test_package.py || failed=1
+  run_pytest "$users_python" tests/chaos || failed=1
+  exit "$failed"
+} &>"$build_dir/clients.log" &
 clients=$!
 run_pytest python tests/server || failed=1
 wait "$clients" || failed=1

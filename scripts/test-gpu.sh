@@ -15,10 +15,10 @@ sanitize() {
     conformance_test --gtest_brief=1 --gtest_filter="$2"
 }
 
-# A bundle's host may lack tools that some tests use. CI runs those.
+# on_gpu PYTHON ARGUMENT...: a bundle's host may lack tools that some tests use. CI runs those.
 on_gpu() {
-  run_pytest python3 -p no:cacheprovider --allow-skips '(?!there is no GPU)' \
-    -k 'not grpcurl and not protocol_examples' "$@"
+  run_pytest "$1" -p no:cacheprovider --allow-skips '(?!there is no GPU)' \
+    -k 'not grpcurl and not protocol_examples' "${@:2}"
 }
 
 run_section() {
@@ -26,9 +26,10 @@ run_section() {
     conformance) conformance_test --gtest_brief=1 --gtest_filter='-*/cpu_*:*/scalar' ;;
     # A death test starts its program again, by the path that it was given.
     device) "$(command -v device_test)" --gtest_brief=1 ;;
-    server | chaos) on_gpu "tests/$1" ;;
-    cases) on_gpu tests/client/test_cases.py ;;
-    local) on_gpu tests/python/test_local.py tests/python/test_local_cuda.py ;;
+    server) on_gpu python3 tests/server ;;
+    chaos) on_gpu "$users_python" --capture=no tests/chaos ;;
+    cases) on_gpu python3 tests/client/test_cases.py ;;
+    local) on_gpu python3 tests/python/test_local.py tests/python/test_local_cuda.py ;;
     memcheck) sanitize memcheck '*/cuda_launch:-*Large*:*LosesNoBatch*:*AroundEachBoundary*' ;;
     # racecheck takes seconds for each small test, so it gets selections.
     racecheck-sums)
@@ -54,6 +55,8 @@ run_section() {
 # Prints the end of the section's output, or all of it after a failure, as soon as it has ended.
 report_section() {
   local start=$SECONDS verdict=passed lines=5
+  # Its tally is the result.
+  [[ $1 != chaos ]] || lines=+1
   run_section "$1" &>"$logs/$1.log" || verdict=FAILED lines=+1
   echo "test-gpu: $1 $verdict in $((SECONDS - start)) s" >"$logs/$1"
   # The lock keeps the reports of two sections apart.
@@ -84,6 +87,7 @@ else
   build conformance_test device_test gpureduce gpureduce-server gpureduce-faulty-server \
     gpureduce-engine
 fi
+[[ ! -v chosen[chaos] ]] || set_up_users
 cd "$root"
 export GPUREDUCE_REQUIRE_GPU=1
 # The tests' servers would quietly use the CPU in place of a card that they cannot drive.

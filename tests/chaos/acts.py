@@ -1,4 +1,4 @@
-"""One client of the chaos run: a connection, and the things that it does, kind and unkind."""
+"""One raw client of the chaos run: a connection, and the things that it does, kind and unkind."""
 
 import itertools
 import threading
@@ -9,23 +9,26 @@ import cases
 import grpc
 import numpy as np
 import wire
+from callers import Wire
 from wire import Code, pb
 
 # A call that takes this long has hung.
 HANG = 60
 # What the server may say to any stream while it is overloaded and the machine is busy.
-_TOO_SLOW = ("progress_timeout", "the stream was idle")
+TOO_SLOW = ("progress_timeout", "the stream was idle")
 
 
 class Client:
     """Its methods raise on a wrong answer. `tally` counts how the jobs ended."""
 
-    def __init__(self, address, repertoire, random):
-        self.wire = wire.Client(address)
+    def __init__(self, scene, repertoire, random):
+        self.scene = scene
+        self.wire = Wire(scene.address)
         self.repertoire = repertoire
         self.random = random
         self.tally = Counter()
         self.pushback = 0
+        self.hoarded = None
 
     def take_turn(self, acts):
         """Does one of `acts`, which maps each to its weight, beside a burst of Reduce calls."""
@@ -62,7 +65,7 @@ class Client:
             self.pushback = pushback / 1000
             self.tally["overloaded"] += 1
             return
-        assert any(text in call.details() for text in _TOO_SLOW), (code, call.details())
+        assert any(text in call.details() for text in TOO_SLOW), (code, call.details())
         self.tally["stalled"] += 1
 
     def _start_reduce(self):

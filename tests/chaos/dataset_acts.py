@@ -15,7 +15,6 @@ from wire import Code, pb
 
 from gpureduce._proto import dataset_pb2
 
-SERVICE = "/gpureduce.v1.DatasetService/"
 NAMES = ["a", "b", "c", "d"]
 ROWS = [10, 3_000, 50_000]
 # For each, the slice on the wire and in NumPy, the statistics and the axis.
@@ -54,26 +53,21 @@ def put(client):
         header.upload_id, header.range_end = str(random.getrandbits(64)), len(data)
     sent = [dataset_pb2.PutRequest(header=header)]
     sent += [dataset_pb2.PutRequest(chunk=data[at:][:99_999]) for at in range(0, len(data), 99_999)]
-    method = client.wire.channel.stream_unary(
-        SERVICE + "Put",
-        dataset_pb2.PutRequest.SerializeToString,
-        dataset_pb2.PutResponse.FromString,
-    )
-    call = method.future(iter(sent), timeout=timeout)
+    call = client.wire.upload.future(iter(sent), timeout=timeout)
     if cancel:
         threading.Timer(random.uniform(0, 0.01), call.cancel).start()
     if call.code() == Code.OK:
         assert flaw != "short" and call.result().complete == (flaw is None)
         client.tally["put"] += 1
-    elif call.code() == Code.RESOURCE_EXHAUSTED and "max_dataset_bytes" in call.details():
+    elif call.code() == Code.RESOURCE_EXHAUSTED and "_dataset_bytes" in call.details():
         client.tally["no_room"] += 1
     else:
         client.failed(call, expected)
 
 
 def drop(client):
-    sent = dataset_pb2.DeleteRequest(name=client.random.choice(NAMES)).SerializeToString()
-    call = client.wire.channel.unary_unary(SERVICE + "Delete").future(sent, timeout=HANG)
+    sent = dataset_pb2.DeleteRequest(name=client.random.choice(NAMES))
+    call = client.wire.drop.future(sent, timeout=HANG)
     if call.code() == Code.OK:
         client.tally["dropped"] += 1
     else:

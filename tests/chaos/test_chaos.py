@@ -1,13 +1,14 @@
-"""64 clients ask for ten times what a server admits, and misbehave while they do.
+"""64 raw clients ask for ten times what a server admits, and misbehave while they do. Beside them,
+users of the Python package ask for all else that it offers, and misbehave too.
 
 CHAOS_JOBS is the least number of right answers. CHAOS_SEED picks the jobs and their fates.
 """
 
-import bisect
 import contextlib
 import json
 import math
 import os
+import pickle
 import select
 import signal
 import subprocess
@@ -17,41 +18,54 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
-import grpc
+import array_acts
+import callers
+import chunked
+import holdings
 import numpy as np
+import pytest
+import seaweed
+import users
+from journal import Journal
+from scene import Scene
 from servers import MEMORY_IS_MEASURABLE, Server
-from wire import MIB, TIMEOUT, Client, Code, eventually, pb, request
+from wire import MIB, TIMEOUT, eventually
 
-from gpureduce._proto import dataset_pb2
+import gpureduce
 
 JOBS = int(os.environ.get("CHAOS_JOBS", "10000"))
 SEED = os.environ.get("CHAOS_SEED", "1")
 ROUNDS = 4
 CLIENTS = 64
 PROCESSES = 16 if os.cpu_count() >= 16 else 4
-# Each client always wants a stream, and five Reduce calls on average. These admit 6 and 32.
+DATASET_BYTES = 5 * MIB
+# Each raw client always wants a stream, and five Reduce calls on average. These admit 7 and 32.
 LIMITS = {
-    "--max-streams": 6,
+    "--max-streams": 13,
+    "--max-caller-streams": 7,
     "--max-queue-bytes": "1MiB",
     "--max-message-bytes": "1025KiB",
     "--max-state-bytes": "8MiB",
-    "--max-dataset-bytes": "3MiB",
+    "--max-dataset-bytes": DATASET_BYTES,
+    "--max-caller-dataset-bytes": "3MiB",
+    "--max-shared-bytes": "512MiB",
     "--max-jobs-per-stream": 64,
     "--progress-timeout": "500ms",
 }
 # What malloc may keep or give back at any moment, and the step by which CUDA's pool grows.
 ALLOCATOR_SLACK_MIB = 48
-DATASETS = "/gpureduce.v1.DatasetService/"
-GAUGES = ["queue_bytes", "active_streams", "dataset_bytes", "state_bytes", "caller_usage"]
+# Without an S3 server the rest still runs, and the skip fails any run that allows none.
+_NO_S3 = pytest.mark.skip(reason="S3 WAS LEFT OUT of the chaos run: there is no weed on PATH")
+WITH_S3 = [True] if seaweed.PROGRAM else [False, pytest.param(True, marks=_NO_S3)]
 
 
 class Crowd:
     """A crowd.py process."""
 
-    def __init__(self, server, name, clients):
+    def __init__(self, scene_file, name, clients):
         script = Path(__file__).with_name("crowd.py")
         self.process = subprocess.Popen(
-            [sys.executable, script, server.address, f"{SEED}/{name}", str(clients)],
+            [sys.executable, script, scene_file, f"{SEED}/{name}", str(clients)],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -62,14 +76,16 @@ class Crowd:
         self.process.stdin.write(b"%d\n" % quota)
 
     def tally(self):
-        assert select.select([self.process.stdout], [], [], TIMEOUT + JOBS / 500)[0], "a hang"
+        assert select.select([self.process.stdout], [], [], TIMEOUT + JOBS / 5000)[0], "a hang"
         line = self.process.stdout.readline()
         assert line, "a client failed: see its traceback"
         return Counter(json.loads(line))
 
-    def kill(self, random):
+    def run_and_kill(self, random):
         """Freezes it in the middle of its calls, and then kills it."""
-        time.sleep(random.uniform(0.2, 0.6))
+        self.begin(0)
+        self.tally()
+        time.sleep(random.uniform(0.1, 0.4))
         self.process.send_signal(signal.SIGSTOP)
         time.sleep(random.uniform(0, 0.8))
         self.process.kill()
@@ -83,85 +99,107 @@ class Crowd:
         self.process.communicate()
 
 
-def room(client):
-    """Probes the budgets that have no gauge. What it returns changes if any has leaked."""
+@pytest.fixture(params=WITH_S3, ids=lambda wanted: "with S3" if wanted else "without S3")
+def s3(request):
+    with seaweed.Seaweed() if request.param else contextlib.nullcontext() as running:
+        yield running
 
-    def code_of(method, sent):
-        try:
-            reply = method(sent, timeout=TIMEOUT)
-            return reply.code() if isinstance(reply, grpc.Call) else Code.OK
-        except grpc.RpcError as error:
-            return error.code()
 
-    def is_refused(outputs):
-        sent = request(None, dtype="int8", shape=[0, outputs], axis=[0])
-        return code_of(client.reduce, sent) != Code.OK
+@pytest.fixture
+def server(tmp_path, s3):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "callers").write_text(callers.FILE)
+    flags = LIMITS | {"--data-dir": tmp_path / "data", "--callers-file": tmp_path / "callers"}
+    if s3:
+        flags["--s3"] = f"{chunked.BUCKET}=s3://{seaweed.PRIVATE}"
+    env = seaweed.environment(s3.port) if s3 else None
+    with Server(*(f"{k}={v}" for k, v in flags.items()), env=env, unix_socket=True) as running:
+        yield running
 
-    half_of_state = [pb.MergeRequest(state=bytes(MIB), more=True)] * 4
-    return (
-        bisect.bisect(range(MIB), False, key=is_refused),
-        code_of(client.reduce, request(np.zeros(MIB, "int8"))),
-        code_of(client.merge, iter(half_of_state)),
+
+@pytest.fixture
+def scene(tmp_path, s3, server):
+    np.save(tmp_path / "data" / array_acts.WIDE_FILE, array_acts.wide()[0])
+    (tmp_path / "journal").touch()
+    return Scene(
+        server.address,
+        server.socket_address,
+        chunked.on_disk(tmp_path / "data", tmp_path / "originals"),
+        chunked.in_bucket(seaweed.Writer(s3.port), tmp_path / "originals") if s3 else [],
+        Journal(tmp_path / "journal"),
     )
 
 
-def holds_nothing(server, client):
-    """Deletes the datasets first. An upload whose client has gone may yet become one."""
-    listing = client.channel.unary_unary(DATASETS + "List")(b"", timeout=TIMEOUT)
-    for dataset in dataset_pb2.ListResponse.FromString(listing).datasets:
-        sent = dataset_pb2.DeleteRequest(name=dataset.name).SerializeToString()
-        client.channel.unary_unary(DATASETS + "Delete").future(sent, timeout=TIMEOUT).code()
-    return not any(server.metric(gauge) for gauge in GAUGES)
+def check_coverage(server, scene, tally):
+    """No kind of act, and no kind of refusal, may have been left out."""
+    assert tally["right"] >= JOBS
+    for act, share in users.shares(scene).items():
+        assert tally[act.__name__] >= share * JOBS, act.__name__
+    assert {"malformed", "cancelled", "deadline_exceeded", "overloaded"} <= set(tally)
+    assert {"put", "right_of_dataset", "user_cancelled", "user_deadline_exceeded"} <= set(tally)
+    assert all(server.metric("rejected_total", reason=r) for r in ["streams", "queue_bytes"])
+    assert all(server.metric("chunk_reads_total", result=r) for r in ["hit", "miss"])
 
 
-def usage_of(server, backend):
-    pages = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1])
-    usage = {"resident MiB": pages * os.sysconf("SC_PAGE_SIZE") // MIB}
-    if backend == "cuda":
-        query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
-        usage["device MiB"] = sum(map(int, subprocess.check_output(query, timeout=TIMEOUT).split()))
-    return usage
-
-
-def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held():
+def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held(tmp_path, s3, server, scene):
     random, tally, usage = Random(SEED), Counter(), []
+    scene_file = tmp_path / "scene"
+    scene_file.write_bytes(pickle.dumps(scene))
+
+    def descriptors():
+        return holdings.descriptors(server, tmp_path / "data", s3 and s3.port)
+
+    descriptors_at_first = descriptors()
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(Server(*(f"{k}={v}" for k, v in LIMITS.items())))
-        client = stack.enter_context(Client(server.address))
-        backend = client.info(b"", timeout=TIMEOUT).backend
-        room_at_first, usage_at_first = room(client), usage_of(server, backend)
 
         def start(kind, count, clients):
-            return [stack.enter_context(Crowd(server, f"{kind}{i}", clients)) for i in range(count)]
+            names = [f"{kind}{i}" for i in range(count)]
+            return [stack.enter_context(Crowd(scene_file, name, clients)) for name in names]
 
         crowds = start("crowd", PROCESSES, CLIENTS // PROCESSES)
         victims = start("victim", ROUNDS, 8)
+        raw = stack.enter_context(callers.Wire(server.address))
+        user = stack.enter_context(callers.Wire(server.address, callers.USER_TOKEN))
+        gpu = stack.enter_context(gpureduce.connect(server.address, callers.USER_TOKEN, TIMEOUT))
+        backend, room_at_first = gpu.info()["backend"], holdings.room(raw)
         for crowd in crowds + victims:
             crowd.tally()
-        began = time.monotonic()
+
+        def settle():
+            eventually(lambda: holdings.is_empty(server, [raw, user], DATASET_BYTES))
+            eventually(lambda: holdings.room(raw) == room_at_first)
+            return holdings.memory(server, backend)
+
+        # Each act once, since a GPU takes memory for good when it first runs a kernel.
+        crowds[0].begin(1)
+        crowds[0].tally()
+        usage_at_first, began = settle(), time.monotonic()
         for victim in victims:
             for crowd in crowds:
                 crowd.begin(math.ceil(JOBS / ROUNDS / PROCESSES))
-            victim.begin(JOBS)
-            victim.kill(random)
+            victim.run_and_kill(random)
             for crowd in crowds:
                 tally += crowd.tally()
-            eventually(lambda: holds_nothing(server, client))
-            eventually(lambda: room(client) == room_at_first)
-            usage.append(usage_of(server, backend))
+            usage.append(settle())
+            parts = scene.journal.audit(gpu)
+        seconds = time.monotonic() - began
 
-        print(f"\n{tally.total()} jobs on {backend} in {time.monotonic() - began:.1f} s:")
-        print(", ".join(f"{count} {ending}" for ending, count in tally.most_common()))
-        assert {"malformed", "cancelled", "deadline_exceeded", "overloaded"} <= set(tally)
-        assert {"put", "right_of_dataset"} <= set(tally)
-        assert all(server.metric("rejected_total", reason=r) for r in ["streams", "queue_bytes"])
-        # A clean exit is also what makes LeakSanitizer look.
-        assert server.stop() == 0
+    right = tally["right"] + tally["right_of_dataset"]
+    right += sum(tally[act.__name__] for act in users.shares(scene))
+    print(
+        f"\n{right} right answers on {backend} in {seconds:.1f} s, {right / seconds:.0f} a second"
+    )
+    print(", ".join(f"{count} {ending}" for ending, count in tally.most_common()))
+    print(f"The accumulator has each of its {parts} parts once.")
+    for name, level in usage_at_first.items():
+        print(f"{name} at first: {level}, and after each round: {[each[name] for each in usage]}")
 
-    for name in usage[0]:
+    check_coverage(server, scene, tally)
+    eventually(lambda: descriptors() <= descriptors_at_first)
+    # A clean exit is also what makes LeakSanitizer look.
+    assert server.stop() == 0
+    for name in usage[0] if MEMORY_IS_MEASURABLE else []:
         levels = [each[name] for each in usage]
-        print(f"{name} at first: {usage_at_first[name]}, and after each round: {levels}")
-        if MEMORY_IS_MEASURABLE:
-            assert levels[-1] <= max(levels[: ROUNDS // 2]) + ALLOCATOR_SLACK_MIB
+        assert levels[-1] <= max(levels[: ROUNDS // 2]) + ALLOCATOR_SLACK_MIB
     if backend == "cuda":
         assert usage[-1]["device MiB"] <= usage_at_first["device MiB"] + ALLOCATOR_SLACK_MIB

@@ -1,4 +1,4 @@
-"""Runs SeaweedFS, a real S3 server, on loopback. It is beside the Python of tests/python."""
+"""Runs SeaweedFS, a real S3 server, on loopback."""
 
 import contextlib
 import datetime
@@ -7,6 +7,7 @@ import hmac
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,6 +16,8 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
+# It is beside the Python of tests/environment.yml. Another host may have it on PATH, or not at all.
+PROGRAM = shutil.which("weed", path=Path(sys.executable).parent) or shutil.which("weed")
 REGION = "us-east-1"
 # The writer may do anything. The reader may read PRIVATE, and anybody may read PUBLIC.
 WRITER, READER = ("writer", "the-writers-secret"), ("reader", "the-readers-secret")
@@ -47,48 +50,11 @@ def _free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-class Seaweed:
-    def __init__(self):
-        self._directory = tempfile.TemporaryDirectory()
-        folder = Path(self._directory.name)
-        identities = [
-            _identity("writer", ["Admin", "Read", "Write", "List"], WRITER),
-            _identity("reader", [f"Read:{PRIVATE}", f"List:{PRIVATE}"], READER),
-            _identity("anonymous", [f"Read:{PUBLIC}", f"List:{PUBLIC}"]),
-        ]
-        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
-        parts = ["s3", "master", "volume", "filer"]
-        names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
-        ports = dict(zip(names, _free_ports(len(names)), strict=True))
-        self.port, self._ports = ports["s3.port"], ports.values()
-        command = [Path(sys.executable).with_name("weed"), f"-logdir={folder}", "server", "-dir=."]
-        command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
-        command += ["-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=100"]
-        command += ["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]
-        command += [f"-{name}={port}" for name, port in ports.items()]
-        self._log = folder / "log"
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                command, cwd=folder, env={"TMPDIR": str(folder)}, stdout=log, stderr=log
-            )
-        try:
-            self._await_buckets()
-        except BaseException:
-            self.__exit__()
-            raise
+class Writer:
+    """A client of the server at a port of loopback."""
 
-    def _await_buckets(self):
-        deadline = time.monotonic() + 120
-        for bucket in (PRIVATE, PUBLIC, CLOSED):
-            while not self._try_to_create(bucket):
-                if self._process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"SeaweedFS did not start:\n{self._log.read_text()}")
-                time.sleep(0.1)
-
-    def _try_to_create(self, bucket):
-        with contextlib.suppress(OSError):
-            return self._send("PUT", f"/{bucket}") in (200, 409)
-        return False
+    def __init__(self, port):
+        self.port = port
 
     def put(self, bucket, key, data):
         assert self._send("PUT", f"/{bucket}/{key}", data) == 200
@@ -120,6 +86,53 @@ class Seaweed:
         with contextlib.closing(http.client.HTTPConnection(host, timeout=60)) as connection:
             connection.request(method, path, body, headers)
             return connection.getresponse().status
+
+
+class Seaweed(Writer):
+    def __init__(self):
+        if PROGRAM is None:
+            raise RuntimeError("there is no weed beside this Python or on PATH")
+        self._directory = tempfile.TemporaryDirectory()
+        folder = Path(self._directory.name)
+        identities = [
+            _identity("writer", ["Admin", "Read", "Write", "List"], WRITER),
+            _identity("reader", [f"Read:{PRIVATE}", f"List:{PRIVATE}"], READER),
+            _identity("anonymous", [f"Read:{PUBLIC}", f"List:{PUBLIC}"]),
+        ]
+        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+        parts = ["s3", "master", "volume", "filer"]
+        names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+        ports = dict(zip(names, _free_ports(len(names)), strict=True))
+        super().__init__(ports["s3.port"])
+        self._ports = ports.values()
+        command = [Path(PROGRAM).absolute(), f"-logdir={folder}", "server", "-dir=."]
+        command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
+        command += ["-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=100"]
+        command += ["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]
+        command += [f"-{name}={port}" for name, port in ports.items()]
+        self._log = folder / "log"
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                command, cwd=folder, env={"TMPDIR": str(folder)}, stdout=log, stderr=log
+            )
+        try:
+            self._await_buckets()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def _await_buckets(self):
+        deadline = time.monotonic() + 120
+        for bucket in (PRIVATE, PUBLIC, CLOSED):
+            while not self._try_to_create(bucket):
+                if self._process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"SeaweedFS did not start:\n{self._log.read_text()}")
+                time.sleep(0.1)
+
+    def _try_to_create(self, bucket):
+        with contextlib.suppress(OSError):
+            return self._send("PUT", f"/{bucket}") in (200, 409)
+        return False
 
     def __enter__(self):
         return self
