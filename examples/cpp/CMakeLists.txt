@@ -4,6 +4,9 @@ project(gpureduce_examples LANGUAGES CXX)
 
 find_package(gpureduce 0.1 REQUIRED)
 
+add_executable(queries queries.cc)
+target_link_libraries(queries PRIVATE gpureduce::client)
+
 add_executable(producer producer.cc)
 target_link_libraries(producer PRIVATE gpureduce::client)
 

@@ -9,6 +9,7 @@ gpureduce_test(readers SOURCES readers_test.cc DEPS gpureduce::readers)
 
 # These are built against the installed package by test_package.py. This is for the linters.
 add_library(cpp_examples OBJECT EXCLUDE_FROM_ALL
-  ${PROJECT_SOURCE_DIR}/examples/cpp/in_process.cc ${PROJECT_SOURCE_DIR}/examples/cpp/producer.cc)
+  ${PROJECT_SOURCE_DIR}/examples/cpp/in_process.cc ${PROJECT_SOURCE_DIR}/examples/cpp/producer.cc
+  ${PROJECT_SOURCE_DIR}/examples/cpp/queries.cc)
 target_link_libraries(cpp_examples PRIVATE gpureduce::types)
 set_target_properties(cpp_examples PROPERTIES UNITY_BUILD OFF)

@@ -32,6 +32,7 @@ def test_the_examples_build_against_a_moved_installation(cli):
     run("cmake", "--build", "built")
 
     assert run("built/producer") == "mean 499.5\nargmax 9990000\n"
+    assert run("built/queries") == "mean 5\nslope 1.5\nsum 10\n"
     assert run("built/in_process") == "sum 1\n"
     assert run(prefix / "bin/gpureduce", "health") == "SERVING\n"
 

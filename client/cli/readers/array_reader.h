@@ -1,4 +1,4 @@
-// Reads an array from a file of any supported format. docs/cli.md has the rules.
+// Reads an array from a file of any supported format. docs/cli-files.md has the rules.
 //
 // A broken or ambiguous file gets InvalidArgument. The message names the line where there is one,
 // and the flag of `gpureduce reduce` that settles the matter; the caller adds the file's name.
