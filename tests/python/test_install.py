@@ -2,13 +2,13 @@
 
 import math
 import os
-import re
 import shutil
 import subprocess
 import sys
 from datetime import date, timedelta
 from pathlib import Path
 
+import manual
 import numpy as np
 import pytest
 import tomllib
@@ -47,8 +47,7 @@ def run(server, tmp_path):
 
 
 def first_example():
-    pages = [page for page in (ROOT / "README.md", ROOT / "docs/python.md") if page.exists()]
-    return re.search(r"```python\n(.*?)```", "".join(map(Path.read_text, pages)), re.DOTALL)[1]
+    return next(block.text for block in manual.blocks("README.md") if block.language == "python")
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

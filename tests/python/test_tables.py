@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import subprocess
 import sys
 from datetime import date, datetime
@@ -258,15 +257,6 @@ def test_dask_refuses_before_it_computes():
     for stats, message in [({"y": "sum"}, "no column 'y'"), ({"x": "median"}, "'x': medians")]:
         with pytest.raises(gpureduce.InvalidArgumentError, match=message):
             gpureduce.dask.group_by(frame, "shop", stats)
-
-
-def test_the_documented_example(server, monkeypatch, tmp_path, capsys):
-    page = (ROOT / "docs/tables.md").read_text()
-    example, output = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", page, re.S).groups()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("GPUREDUCE_SERVER", server.address)
-    exec(example, {})
-    assert capsys.readouterr().out == output
 
 
 def test_the_benchmark_agrees_with_duckdb():

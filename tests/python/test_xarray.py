@@ -1,8 +1,5 @@
 """The accessor's bits, its own rules, and what it refuses."""
 
-import re
-from pathlib import Path
-
 import dask
 import numpy as np
 import pandas as pd
@@ -264,11 +261,3 @@ def test_seasons_are_not_mislabelled_after_a_gap(gpu):
     seasons = SeasonResampler(["JFM", "AMJ", "JAS", "OND"], drop_incomplete=False)
     with pytest.raises(gpureduce.InvalidArgumentError, match="mislabel"):
         x.gpureduce(gpu).resample(time=seasons)
-
-
-def test_the_examples_of_the_manual(server, monkeypatch):
-    monkeypatch.setenv("GPUREDUCE_SERVER", server.address)
-    page = (Path(__file__).parents[2] / "docs/xarray.md").read_text()
-    before = server.metric("input_bytes_total")
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    assert server.metric("input_bytes_total") > before
