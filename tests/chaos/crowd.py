@@ -1,6 +1,6 @@
-"""A process of clients: crowd.py SCENE SEED CLIENTS. SCENE is the file of a pickled Scene.
+"""A process of clients: crowd.py SEED CLIENTS. The first line of stdin names a pickled Scene.
 
-For each number on stdin, the raw clients go on until they have had that many right answers, and the
+For each later number, the raw clients go on until they have had that many right answers, and the
 users until each of their acts has had its share. It then prints their tally as JSON. After a 0 it
 prints as soon as it has added a part, and goes on until it is killed. It exits with 1 at the first
 wrong answer, and with 0 when stdin closes.
@@ -42,6 +42,7 @@ class Crowd:
         names = [f"{seed}/user{i}" for i in range(USERS)]
         self.users = [users.User(scene, name, own, Random(name)) for name in names]
         self.shares = users.shares(scene)
+        self._under_way = []
 
     def run_round(self, quota):
         self._run(partial(self._run_raw, quota), partial(self._run_user, quota))
@@ -84,11 +85,12 @@ class Crowd:
             client.take_turn(RAW_ACTS)
 
     def _behind(self, right):
-        """The acts that have not had their share of so many answers."""
+        """The acts that have not had their share of so many answers, if those under way get one."""
         return [
             act
             for act, share in self.shares.items()
-            if sum(user.tally[act.__name__] for user in self.users) < share * right
+            if self._under_way.count(act) + sum(user.tally[act.__name__] for user in self.users)
+            < share * right
         ]
 
     def _run_user(self, quota, user):
@@ -96,22 +98,24 @@ class Crowd:
         fruitless = Counter()
         while self._behind(quota):
             if not (behind := self._behind(min(quota, self._right() + quota / 10))):
-                time.sleep(0.02)
+                time.sleep(0.1)
                 continue
             act = user.random.choice(behind)
             before, began = user.tally[act.__name__], time.monotonic()
+            self._under_way.append(act)
             user.perform(act)
+            self._under_way.remove(act)
             if user.tally[act.__name__] > before:
                 del fruitless[act]
                 continue
-            time.sleep(0.02)
+            time.sleep(0.1)
             fruitless[act] += time.monotonic() - began
             assert fruitless[act] < acts.HANG, f"{act.__name__} gives no answer"
 
 
-def main(scene, seed, count):
+def main(seed, count):
     threading.excepthook = exit_with_traceback
-    crowd = Crowd(pickle.loads(Path(scene).read_bytes()), seed, int(count))
+    crowd = Crowd(pickle.loads(Path(input()).read_bytes()), seed, int(count))
     print("{}", flush=True)
     for quota in map(int, sys.stdin):
         print(json.dumps(crowd.run_round(quota) if quota else crowd.run_until_killed()), flush=True)

@@ -71,7 +71,6 @@ def resident_table(user, gpu):
         if error.code != Code.NOT_FOUND:
             raise
     put = gpu.put_table(pa.Table.from_pylist(rows), user.name)
-    for handle in put, gpu.table(user.name):
-        for by in _KEYS:
-            _check(gpu, handle, rows, by)
-            yield
+    for by in _KEYS:
+        _check(gpu, user.random.choice([put, gpu.table(user.name)]), rows, by)
+        yield

@@ -1,4 +1,4 @@
-"""64 raw clients ask for ten times what a server admits, and misbehave while they do. Beside them,
+"""64 raw clients ask for many times what a server admits, and misbehave while they do. Beside them,
 users of the Python package ask for all else that it offers, and misbehave too.
 
 CHAOS_JOBS is the least number of right answers. CHAOS_SEED picks the jobs and their fates.
@@ -39,10 +39,12 @@ ROUNDS = 4
 CLIENTS = 64
 PROCESSES = 16 if os.cpu_count() >= 16 else 4
 DATASET_BYTES = 5 * MIB
-# Each raw client always wants a stream, and five Reduce calls on average. These admit 7 and 32.
+# Each raw client always wants a stream, and five Reduce calls on average. These admit far fewer,
+# but streams enough to keep most of the processes busy.
+STREAMS = 14 if PROCESSES == 16 else 7
 LIMITS = {
-    "--max-streams": 13,
-    "--max-caller-streams": 7,
+    "--max-streams": 2 * STREAMS - 1,
+    "--max-caller-streams": STREAMS,
     "--max-queue-bytes": "1MiB",
     "--max-message-bytes": "1025KiB",
     "--max-state-bytes": "8MiB",
@@ -62,15 +64,18 @@ WITH_S3 = [True] if seaweed.PROGRAM else [False, pytest.param(True, marks=_NO_S3
 class Crowd:
     """A crowd.py process."""
 
-    def __init__(self, scene_file, name, clients):
+    def __init__(self, name, clients):
         script = Path(__file__).with_name("crowd.py")
         self.process = subprocess.Popen(
-            [sys.executable, script, scene_file, f"{SEED}/{name}", str(clients)],
+            [sys.executable, script, f"{SEED}/{name}", str(clients)],
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
         )
+
+    def enter(self, scene_file):
+        self.process.stdin.write(bytes(scene_file) + b"\n")
 
     def begin(self, quota):
         self.process.stdin.write(b"%d\n" % quota)
@@ -91,12 +96,24 @@ class Crowd:
         self.process.kill()
         assert self.process.wait() == -signal.SIGKILL, "a client failed: see its traceback"
 
+    def finish(self):
+        self.process.kill()
+        self.process.wait()
+
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.process.kill()
         self.process.communicate()
+
+
+@pytest.fixture
+def everyone():
+    """The crowds, and then a victim for each round. They load their libraries while S3 starts."""
+    sizes = [CLIENTS // PROCESSES] * PROCESSES + [8] * ROUNDS
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(Crowd(number, size)) for number, size in enumerate(sizes)]
 
 
 @pytest.fixture(params=WITH_S3, ids=lambda wanted: "with S3" if wanted else "without S3")
@@ -141,28 +158,26 @@ def check_coverage(server, scene, tally):
     assert all(server.metric("chunk_reads_total", result=r) for r in ["hit", "miss"])
 
 
-def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held(tmp_path, s3, server, scene):
+def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held(
+    everyone, tmp_path, s3, server, scene
+):
     random, tally, usage = Random(SEED), Counter(), []
     scene_file = tmp_path / "scene"
     scene_file.write_bytes(pickle.dumps(scene))
+    for crowd in everyone:
+        crowd.enter(scene_file)
+    crowds, victims = everyone[:PROCESSES], everyone[PROCESSES:]
 
     def descriptors():
         return holdings.descriptors(server, tmp_path / "data", s3 and s3.port)
 
     descriptors_at_first = descriptors()
     with contextlib.ExitStack() as stack:
-
-        def start(kind, count, clients):
-            names = [f"{kind}{i}" for i in range(count)]
-            return [stack.enter_context(Crowd(scene_file, name, clients)) for name in names]
-
-        crowds = start("crowd", PROCESSES, CLIENTS // PROCESSES)
-        victims = start("victim", ROUNDS, 8)
         raw = stack.enter_context(callers.Wire(server.address))
         user = stack.enter_context(callers.Wire(server.address, callers.USER_TOKEN))
         gpu = stack.enter_context(gpureduce.connect(server.address, callers.USER_TOKEN, TIMEOUT))
         backend, room_at_first = gpu.info()["backend"], holdings.room(raw)
-        for crowd in crowds + victims:
+        for crowd in everyone:
             crowd.tally()
 
         def settle():
@@ -183,6 +198,8 @@ def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held(tmp_path, s3, ser
             usage.append(settle())
             parts = scene.journal.audit(gpu)
         seconds = time.monotonic() - began
+    for crowd in crowds:
+        crowd.finish()
 
     right = tally["right"] + tally["right_of_dataset"]
     right += sum(tally[act.__name__] for act in users.shares(scene))
