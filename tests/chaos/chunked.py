@@ -14,7 +14,8 @@ VERSIONS = 2
 # A query takes some rows, and one of these parts of each.
 COLUMNS = [np.s_[:], np.s_[:300], np.s_[::-7]]
 STATISTICS = ["sum", "argmax"]
-BUCKET = "bucket"
+# The name under which the server serves the bucket, and the prefix that it has there.
+BUCKET = "chaos"
 
 
 def write_hdf5(path, values, rows):
@@ -70,7 +71,7 @@ class Bucket:
     prefix = f"{BUCKET}/"
 
     def put(self, key, data):
-        self.writer.put(seaweed.PRIVATE, key, data)
+        self.writer.put(seaweed.PRIVATE, self.prefix + key, data)
 
 
 class Store:

@@ -117,32 +117,31 @@ def everyone():
 
 
 @pytest.fixture(params=WITH_S3, ids=lambda wanted: "with S3" if wanted else "without S3")
-def s3(request):
-    with seaweed.Seaweed() if request.param else contextlib.nullcontext() as running:
-        yield running
+def s3_port(request):
+    return request.getfixturevalue("s3").port if request.param else None
 
 
 @pytest.fixture
-def server(tmp_path, s3):
+def server(tmp_path, s3_port):
     (tmp_path / "data").mkdir()
     (tmp_path / "callers").write_text(callers.FILE)
     flags = LIMITS | {"--data-dir": tmp_path / "data", "--callers-file": tmp_path / "callers"}
-    if s3:
-        flags["--s3"] = f"{chunked.BUCKET}=s3://{seaweed.PRIVATE}"
-    env = seaweed.environment(s3.port) if s3 else None
+    if s3_port:
+        flags["--s3"] = f"{chunked.BUCKET}=s3://{seaweed.PRIVATE}/{chunked.BUCKET}"
+    env = seaweed.environment(s3_port) if s3_port else None
     with Server(*(f"{k}={v}" for k, v in flags.items()), env=env, unix_socket=True) as running:
         yield running
 
 
 @pytest.fixture
-def scene(tmp_path, s3, server):
+def scene(tmp_path, s3_port, server):
     np.save(tmp_path / "data" / array_acts.WIDE_FILE, array_acts.wide()[0])
     (tmp_path / "journal").touch()
     return Scene(
         server.address,
         server.socket_address,
         chunked.on_disk(tmp_path / "data", tmp_path / "originals"),
-        chunked.in_bucket(seaweed.Writer(s3.port), tmp_path / "originals") if s3 else [],
+        chunked.in_bucket(seaweed.Writer(s3_port), tmp_path / "originals") if s3_port else [],
         Journal(tmp_path / "journal"),
     )
 
@@ -159,7 +158,7 @@ def check_coverage(server, scene, tally):
 
 
 def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held(
-    everyone, tmp_path, s3, server, scene
+    everyone, tmp_path, s3_port, server, scene
 ):
     random, tally, usage = Random(SEED), Counter(), []
     scene_file = tmp_path / "scene"
@@ -169,7 +168,7 @@ def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held(
     crowds, victims = everyone[:PROCESSES], everyone[PROCESSES:]
 
     def descriptors():
-        return holdings.descriptors(server, tmp_path / "data", s3 and s3.port)
+        return holdings.descriptors(server, tmp_path / "data", s3_port)
 
     descriptors_at_first = descriptors()
     with contextlib.ExitStack() as stack:

@@ -16,7 +16,7 @@ import xarray as xr
 import zarr
 from exact import assert_same
 from faults import fails_with
-from seaweed import CLOSED, PRIVATE, PUBLIC, READER, WRITER, Seaweed, environment
+from seaweed import CLOSED, PRIVATE, PUBLIC, READER, WRITER, environment
 from servers import Server
 
 import gpureduce
@@ -29,12 +29,6 @@ def npy(values):
     file = io.BytesIO()
     np.save(file, values)
     return file.getvalue()
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with Seaweed() as running:
-        yield running
 
 
 @contextlib.contextmanager
