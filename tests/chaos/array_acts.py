@@ -4,11 +4,12 @@ import functools
 import math
 
 import numpy as np
-from wire import scattered
+from wire import TIMEOUT, job, scattered
 
 WIDE_FILE = "wide.npy"
 # Their results take 48 bytes for each output of float64 values.
 _PAGED = ["count", "sum", "mean", "min", "max", "argmax"]
+_COLUMNS = 5500
 
 
 def _whole_numbers(seed, shape):
@@ -36,6 +37,14 @@ def _check(results, answer):
         assert np.array_equal(results[name], column), name
 
 
+def check_that_ranges_are_needed(client):
+    """Otherwise these acts would pass as ordinary jobs."""
+    limit = client.info(b"", TIMEOUT).limits.max_state_bytes
+    assert sum(column[5000:].nbytes for column in wide()[1].values()) > limit
+    (refused,) = client.run(job(0, np.ones((2, _COLUMNS)), ["sum", "var"], axis=[0]))
+    assert 0 < refused.status.outputs_that_fit < _COLUMNS
+
+
 def paged_dataset(user, gpu):
     """The server runs the ranges."""
     index = user.random.choice([np.s_[user.random.randrange(5000) :], np.s_[::-1]])
@@ -46,7 +55,7 @@ def paged_dataset(user, gpu):
 
 def paged_array(user, gpu):
     """The records of these columns outgrow max_state_bytes, so the package runs the ranges."""
-    values = _whole_numbers(user.random.getrandbits(32), (2, user.random.randint(5500, 6500)))
+    values = _whole_numbers(user.random.getrandbits(32), (2, user.random.randint(_COLUMNS, 6500)))
     results = gpu.stats(values, ["sum", "var"], axis=0)
     _check(results, {"sum": values.sum(axis=0), "var": values.var(axis=0)})
     yield

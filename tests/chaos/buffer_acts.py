@@ -38,4 +38,4 @@ def send_no_receipt(client):
         time.sleep(client.random.uniform(0, 0.02))
 
 
-ACTS = {hoard: 3, send_no_receipt: 1}
+ACTS = {hoard: 2, send_no_receipt: 1}

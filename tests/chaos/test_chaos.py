@@ -50,7 +50,7 @@ LIMITS = {
     "--max-state-bytes": "8MiB",
     "--max-dataset-bytes": DATASET_BYTES,
     "--max-caller-dataset-bytes": "3MiB",
-    "--max-shared-bytes": "512MiB",
+    "--max-shared-bytes": 2 * STREAMS * 32 * MIB,
     "--max-jobs-per-stream": 64,
     "--progress-timeout": "500ms",
 }
@@ -176,6 +176,7 @@ def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held(
         user = stack.enter_context(callers.Wire(server.address, callers.USER_TOKEN))
         gpu = stack.enter_context(gpureduce.connect(server.address, callers.USER_TOKEN, TIMEOUT))
         backend, room_at_first = gpu.info()["backend"], holdings.room(raw)
+        array_acts.check_that_ranges_are_needed(raw)
         for crowd in everyone:
             crowd.tally()
 

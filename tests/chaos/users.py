@@ -29,8 +29,8 @@ def shares(scene):
     """Each act, with its right answers for each one that the raw clients get."""
     in_bucket = {store_acts.read_bucket: 1 / 500, store_acts.rewrite_bucket: 1 / 4000}
     return {
-        array_acts.paged_dataset: 1 / 500,
-        array_acts.paged_array: 1 / 500,
+        array_acts.paged_dataset: 1 / 800,
+        array_acts.paged_array: 1 / 800,
         array_acts.shared_memory: 1 / 500,
         store_acts.read_store: 1 / 250,
         store_acts.rewrite_store: 1 / 1000,
