@@ -14,7 +14,6 @@
 #include "absl/strings/strip.h"
 #include "formats/stored_array.h"
 #include "kernels/api/status.h"
-#include "server/buckets/s3_client.h"
 #include "server/buckets/s3_xml.h"
 
 namespace gpureduce::server {
@@ -106,7 +105,9 @@ class Bucket final : public stores::ObjectTree {
     if (!folder.empty() && !IsInside(folder)) return entries;
     const std::string start = folder.empty() ? "" : folder + "/";
     const auto add = [&](std::string_view key, bool is_folder) {
-      if (absl::ConsumePrefix(&key, address_.prefix + start) && IsPlainPath(key)) {
+      // A key that lies deeper is no entry of this folder, whatever the endpoint says.
+      if (absl::ConsumePrefix(&key, address_.prefix + start) && IsPlainPath(key) &&
+          key.find('/') == std::string_view::npos) {
         entries.push_back({std::string(key), is_folder});
       }
     };
@@ -177,7 +178,8 @@ class Bucket final : public stores::ObjectTree {
   absl::StatusOr<Object> Describe(std::string_view path, int64_t bytes,
                                   std::string_view etag) const {
     if (bytes == 0) return Object{std::string(path), 0, "empty"};
-    if (!etag.empty()) return Object{std::string(path), bytes, WithoutQuotes(etag)};
+    const std::string version = WithoutQuotes(etag);
+    if (!version.empty()) return Object{std::string(path), bytes, version};
     return About(path, absl::FailedPreconditionError("it has no ETag to tell its versions apart"));
   }
 
@@ -272,6 +274,11 @@ absl::StatusOr<BucketAddress> BucketAddress::Parse(std::string_view text) {
                        absl::StrCat(prefix, prefix.empty() ? "" : "/")};
 }
 
+std::shared_ptr<const stores::ObjectTree> OpenBucket(std::shared_ptr<const S3Client> client,
+                                                     BucketAddress address) {
+  return std::make_shared<Bucket>(std::move(client), std::move(address));
+}
+
 absl::StatusOr<std::map<std::string, std::shared_ptr<const stores::ObjectTree>>> OpenBuckets(
     std::span<const BucketAddress> addresses) {
   std::map<std::string, std::shared_ptr<const stores::ObjectTree>> trees;
@@ -279,7 +286,7 @@ absl::StatusOr<std::map<std::string, std::shared_ptr<const stores::ObjectTree>>>
   GPUREDUCE_ASSIGN_OR_RETURN(const std::shared_ptr<const S3Client> client,
                              S3Client::FromEnvironment());
   for (const BucketAddress& address : addresses) {
-    if (trees.emplace(address.name, std::make_shared<Bucket>(client, address)).second) continue;
+    if (trees.emplace(address.name, OpenBucket(client, address)).second) continue;
     return absl::InvalidArgumentError(absl::StrCat("--s3 names ", Quoted(address.name), " twice"));
   }
   return trees;

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "server/buckets/s3_client.h"
 #include "stores/object_tree.h"
 
 namespace gpureduce::server {
@@ -24,6 +25,9 @@ struct BucketAddress {
   // Empty, or with a slash at its end.
   std::string prefix;
 };
+
+std::shared_ptr<const stores::ObjectTree> OpenBucket(std::shared_ptr<const S3Client> client,
+                                                     BucketAddress address);
 
 // The tree of each, by its name. Call it once. It starts threads, but makes no connection yet.
 absl::StatusOr<std::map<std::string, std::shared_ptr<const stores::ObjectTree>>> OpenBuckets(

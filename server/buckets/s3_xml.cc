@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "server/buckets/aws_text.h"
 
@@ -49,6 +50,22 @@ std::optional<Element> ReadRoot(std::string_view xml, std::string_view name) {
   return std::move(document.children[0]);
 }
 
+size_t Count(std::string_view xml, std::string_view tag) {
+  size_t count = 0;
+  for (size_t at = 0; (at = xml.find(tag, at)) != std::string_view::npos; at += tag.size()) ++count;
+  return count;
+}
+
+// The library lets any closing tag end any element, and does not look past the end of the root.
+bool IsAllOf(std::string_view xml, const S3Page& page) {
+  constexpr std::string_view kEnd = "</ListBucketResult";
+  const size_t end = xml.find(kEnd);
+  return end != std::string_view::npos &&
+         absl::StripAsciiWhitespace(xml.substr(end + kEnd.size())) == ">" &&
+         page.objects.size() >= Count(xml, "<Key>") &&
+         page.folders.size() >= Count(xml, "<CommonPrefixes>");
+}
+
 }  // namespace
 
 absl::StatusOr<S3Page> ParseS3Page(std::string_view xml) {
@@ -67,8 +84,10 @@ absl::StatusOr<S3Page> ParseS3Page(std::string_view xml) {
     if (child.name != "Contents") continue;
     S3Page::Entry entry{child.texts["Key"], child.texts["ETag"]};
     if (!absl::SimpleAtoi(child.texts["Size"], &entry.bytes) || entry.bytes < 0) return malformed();
+    if (entry.key.empty()) return malformed();
     page.objects.push_back(std::move(entry));
   }
+  if (!IsAllOf(xml, page)) return malformed();
   return page;
 }
 
