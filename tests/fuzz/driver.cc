@@ -1,7 +1,7 @@
 // Runs the fuzz targets on damaged seeds. The same arguments give the same inputs.
 //
-//   fuzz_test [ROUNDS [SEED]]   every target; an input that aborts or hangs is saved as
-//   TARGET.crash fuzz_test TARGET.crash      that input again
+//   fuzz_test [ROUNDS [SEED]]   every target; saves an input that fails or hangs as TARGET.crash
+//   fuzz_test TARGET.crash      that input again
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -36,7 +36,10 @@ struct Target {
 constexpr Target kTargets[] = {{"request", "request.crash", FuzzRequest, SeedRequest},
                                {"states", "states.crash", FuzzStates, SeedStates},
                                {"file", "file.crash", FuzzFile, SeedFile},
-                               {"store", "store.crash", FuzzStore, SeedStore}};
+                               {"store", "store.crash", FuzzStore, SeedStore},
+                               {"heap", "heap.crash", FuzzHeap, SeedHeap},
+                               {"s3_xml", "s3_xml.crash", FuzzS3Xml, SeedS3Xml},
+                               {"bucket", "bucket.crash", FuzzBucket, SeedBucket}};
 
 // The ends of integers, as varints, as bytes and as text; and the punctuation of the formats.
 constexpr std::string_view kWords[] = {"\0"sv,
@@ -51,7 +54,7 @@ constexpr std::string_view kWords[] = {"\0"sv,
                                        "9223372036854775807",
                                        "e999",
                                        "nan"};
-constexpr std::string_view kCharacters = "\"\r\n\t,;:. #-019(){}[]'";
+constexpr std::string_view kCharacters = "\"\r\n\t,;:. #-019(){}[]'<>/&";
 
 void Damage(Random& random, std::string& input) {
   const size_t at = random() % (input.size() + 1);

@@ -67,23 +67,6 @@ absl::StatusOr<std::string> ReadAll(std::string_view input, size_t block_bytes) 
   return values;
 }
 
-std::string SeedBinary(Random& random) {
-  std::vector<int64_t> shape(random() % 4);
-  size_t bytes = sizeof(int16_t);
-  for (int64_t& length : shape) bytes *= length = random() % 5;
-  std::string values(bytes, 0);
-  for (char& byte : values) byte = static_cast<char>(random());
-
-  const formats::NpyField field{"", DType::kInt16};
-  std::string header = formats::MakeNpyHeader({&field, 1}, shape);
-  if (random() % 2 == 0) absl::StrReplaceAll({{"False", "True "}}, &header);
-  if (random() % 2 == 0) absl::StrReplaceAll({{"<i2", ">f2"}}, &header);
-  if (random() % 2 == 0) return header + values;
-  header = absl::StrCat(R"({"__metadata__":{"k":"v"},"w":{"dtype":"BF16","shape":[)",
-                        absl::StrJoin(shape, ","), R"(],"data_offsets":[0,)", bytes, "]}}");
-  return absl::StrCat(std::string(1, header.size()), std::string(7, 0), header, values);
-}
-
 // The starts of formats that take more than a signature to recognise.
 std::string SeedForeign(Random& random) {
   using namespace std::string_view_literals;  // NOLINT(google-build-using-namespace)
@@ -102,6 +85,23 @@ std::string SeedTable(Random& random) {
 }
 
 }  // namespace
+
+std::string SeedBinary(Random& random) {
+  std::vector<int64_t> shape(random() % 4);
+  size_t bytes = sizeof(int16_t);
+  for (int64_t& length : shape) bytes *= length = random() % 5;
+  std::string values(bytes, 0);
+  for (char& byte : values) byte = static_cast<char>(random());
+
+  const formats::NpyField field{"", DType::kInt16};
+  std::string header = formats::MakeNpyHeader({&field, 1}, shape);
+  if (random() % 2 == 0) absl::StrReplaceAll({{"False", "True "}}, &header);
+  if (random() % 2 == 0) absl::StrReplaceAll({{"<i2", ">f2"}}, &header);
+  if (random() % 2 == 0) return header + values;
+  header = absl::StrCat(R"({"__metadata__":{"k":"v"},"w":{"dtype":"BF16","shape":[)",
+                        absl::StrJoin(shape, ","), R"(],"data_offsets":[0,)", bytes, "]}}");
+  return absl::StrCat(std::string(1, header.size()), std::string(7, 0), header, values);
+}
 
 int FuzzFile(const uint8_t* data, size_t size) {
   if (size < 2) return kRefused;

@@ -103,7 +103,7 @@ std::string Unhex(std::string_view hex) {
   return bytes;
 }
 
-std::string SeedClassic(Random& random, int first_time) {
+std::string SeedClassic(Random& random, int first_time, std::string_view calendar) {
   const int version = Pick(random, std::array{1, 2, 5});
   std::string file = {'C', 'D', 'F', static_cast<char>(version)};
   const auto number = [&](uint64_t value, int bytes) {
@@ -134,7 +134,7 @@ std::string SeedClassic(Random& random, int first_time) {
   list(12, 2);
   text("units"), number(2, 4),
       text(absl::StrCat("hours since 2000-01-0", first_time, " 06:00:00.5 +01:00"));
-  text("calendar"), number(2, 4), text("noleap");
+  text("calendar"), number(2, 4), text(calendar);
   end_variable(4, 0);
   text("v"), count(2), count(0), count(1);
   list(12, 2);
@@ -190,6 +190,27 @@ std::string SeedZarr3(Random& random) {
       text ? R"("vlen-utf8")" : R"("bytes")", "]}}]}", kNextFile, "a/c/0/0\n", index, chunk);
 }
 
+// Times and texts of a fixed length, as both versions name them. Version 3's are in a group.
+std::string SeedZarrTypes(Random& random) {
+  const std::string chunk = Unhex("6100000000000000e900000062000000");
+  if (random() % 2 == 0) {
+    return absl::StrCat("a/.zarray\n", R"({"shape":[3],"chunks":[2],"order":"C","dtype":")",
+                        Pick(random, std::array{"<M8[ns]", ">m8[D]", "<U2", "|S8"}),
+                        R"(","fill_value":null})", kNextFile, "a/0\n", chunk);
+  }
+  constexpr std::string_view kTypes[] = {
+      R"("NaT","data_type":{"name":"numpy.datetime64","configuration":{"unit":"s","scale_factor":1}})",
+      R"("x","data_type":{"name":"fixed_length_utf32","configuration":{"length_bytes":8}})",
+      R"("eA==","data_type":{"name":"null_terminated_bytes","configuration":{"length_bytes":8}})"};
+  return absl::StrCat(
+      "a/zarr.json\n", R"({"zarr_format":3,"node_type":"group","attributes":{"a":[1,2.5]}})",
+      kNextFile, "a/v/zarr.json\n",
+      R"({"zarr_format":3,"node_type":"array","shape":[3],"codecs":["bytes"],"fill_value":)",
+      Pick(random, kTypes), R"(,"chunk_key_encoding":"v2",)",
+      R"("chunk_grid":{"name":"regular","configuration":{"chunk_shape":[2]}}})", kNextFile,
+      "a/v/0\n", chunk);
+}
+
 }  // namespace
 
 int FuzzStore(const uint8_t* data, size_t size) {
@@ -209,9 +230,13 @@ int FuzzStore(const uint8_t* data, size_t size) {
 }
 
 std::string SeedStore(Random& random) {
+  if (random() % 8 == 0) return "a\n" + SeedBinary(random);
+  if (random() % 6 == 0) return SeedZarrTypes(random);
   if (random() % 2 == 0) return random() % 2 == 0 ? SeedZarr2(random) : SeedZarr3(random);
-  const std::string first = SeedClassic(random, 2);
-  return random() % 2 == 0 ? first : absl::StrCat(first, kNextFile, SeedClassic(random, 1));
+  const char* calendar = Pick(random, std::array{"noleap", "standard", "julian", "360_day"});
+  const std::string first = SeedClassic(random, 2, calendar);
+  return random() % 2 == 0 ? first
+                           : absl::StrCat(first, kNextFile, SeedClassic(random, 1, calendar));
 }
 
 }  // namespace gpureduce::fuzz

@@ -35,10 +35,24 @@ std::string SeedStates(Random& random);
 // Two bytes of options, and a file of any format.
 int FuzzFile(const uint8_t* data, size_t size);
 std::string SeedFile(Random& random);
+// A whole .npy or safetensors file.
+std::string SeedBinary(Random& random);
 
-// The files of a directory: NetCDF classic, or Zarr.
+// The files of a directory: NetCDF classic, Zarr, .npy or safetensors.
 int FuzzStore(const uint8_t* data, size_t size);
 std::string SeedStore(Random& random);
+
+// The start of the global heap of an HDF5 file that is otherwise whole.
+int FuzzHeap(const uint8_t* data, size_t size);
+std::string SeedHeap(Random& random);
+
+// A page of an S3 listing, or an error.
+int FuzzS3Xml(const uint8_t* data, size_t size);
+std::string SeedS3Xml(Random& random);
+
+// A bucket's address, and the replies to listing it, finding an object and reading that.
+int FuzzBucket(const uint8_t* data, size_t size);
+std::string SeedBucket(Random& random);
 
 }  // namespace gpureduce::fuzz
 
