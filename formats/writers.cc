@@ -46,6 +46,10 @@ void AwaitWrite(int file) {
   if (lseek(file, 0, SEEK_DATA) >= 0) lseek(file, at, SEEK_SET);
 }
 
+int64_t Nanoseconds(const timespec& time) {
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+}
+
 void AwaitNextTick(int64_t changed_ns) {
   const auto age =
       std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(changed_ns);

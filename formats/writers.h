@@ -5,6 +5,7 @@
 #define FORMATS_WRITERS_H_
 
 #include <cstdint>
+#include <ctime>
 
 namespace gpureduce::formats {
 
@@ -14,6 +15,9 @@ bool HasWriter(int file);
 
 // Returns once any write(2) to the file that is in progress has ended.
 void AwaitWrite(int file);
+
+// A time of a file, since 1970.
+int64_t Nanoseconds(const timespec& time);
 
 // A write within the same tick of the clock as the last would leave a file's times as they are.
 // So that no such write can follow a read, this waits until the tick of `changed_ns` has passed.

@@ -9,7 +9,7 @@ find_library(LZ4_LIBRARY lz4 REQUIRED)
 
 gpureduce_library(stores
   SOURCES attributes.cc beneath.cc codecs.cc directory.cc object_tree.cc recoding.cc selection.cc
-          threads.cc time_units.cc write_epoch.cc
+          disk.cc threads.cc time_units.cc write_epoch.cc
           container.cc dense.cc hdf5.cc hdf5_facts.cc hdf5_file.cc netcdf_classic.cc zarr.cc
           zarr_metadata.cc
           catalog.cc common_form.cc file_set.cc variable.cc witness.cc

@@ -14,27 +14,18 @@
 #include "absl/strings/str_split.h"
 #include "formats/writers.h"
 #include "stores/beneath.h"
+#include "stores/disk.h"
 #include "stores/errors.h"
 #include "stores/write_epoch.h"
 
 namespace gpureduce::stores {
 namespace {
 
-// Not a status by errno's meaning, since a refusal by the disk must not look like one by the
-// server.
-absl::Status DiskError(std::string_view path) {
-  return absl::FailedPreconditionError(absl::StrCat("cannot read the file ", Quoted(path), ": ",
-                                                    std::generic_category().message(errno)));
-}
-
-int64_t Nanoseconds(const timespec& time) {
-  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
-}
-
 // What a version starts with.
 std::string Identity(const struct stat& facts) {
   return absl::StrCat(facts.st_dev, " ", facts.st_ino, " ", facts.st_size, " ",
-                      Nanoseconds(facts.st_mtim), " ", Nanoseconds(facts.st_ctim), " ");
+                      formats::Nanoseconds(facts.st_mtim), " ", formats::Nanoseconds(facts.st_ctim),
+                      " ");
 }
 
 bool StaysInside(std::string_view path) {
@@ -137,14 +128,7 @@ class Directory final : public ObjectTree {
     if (!file.valid()) return errno == ENOENT ? ChangedError(object.path) : DiskError(object.path);
     GPUREDUCE_ASSIGN_OR_RETURN(const int64_t changed_ns, CheckSame(file, object));
     formats::AwaitNextTick(changed_ns);
-    while (!to.empty()) {
-      const ssize_t got = pread(file.number(), to.data(), to.size(), offset);
-      if (got == 0) return ChangedError(object.path);
-      if (got < 0 && errno == EINTR) continue;
-      if (got < 0) return DiskError(object.path);
-      offset += got;
-      to = to.subspan(got);
-    }
+    GPUREDUCE_RETURN_IF_ERROR(ReadAt(file, object.path, offset, to));
     GPUREDUCE_RETURN_IF_ERROR(CheckNoWriter(file, object.path));
     return CheckSame(file, object).status();
   }
@@ -187,7 +171,7 @@ class Directory final : public ObjectTree {
     struct stat facts{};
     if (fstat(file.number(), &facts) != 0) return DiskError(object.path);
     if (!object.version.starts_with(Identity(facts))) return ChangedError(object.path);
-    return Nanoseconds(facts.st_ctim);
+    return formats::Nanoseconds(facts.st_ctim);
   }
 
   const Root root_;

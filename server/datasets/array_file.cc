@@ -15,7 +15,9 @@
 #include "formats/safetensors.h"
 #include "formats/writers.h"
 #include "kernels/api/status.h"
+#include "stores/codecs.h"
 #include "stores/container.h"
+#include "stores/disk.h"
 
 namespace gpureduce::server {
 namespace {
@@ -26,40 +28,13 @@ using formats::Quoted;
 constexpr int64_t kWindowBytes = 256 << 10;
 constexpr int64_t kGapBytes = 8 << 10;
 
-// Not a status by errno's meaning, since a refusal by the disk must not look like one by the
-// server.
-absl::Status SystemError(std::string_view name) {
-  return absl::FailedPreconditionError(absl::StrCat("cannot read the file ", Quoted(name), ": ",
-                                                    std::generic_category().message(errno)));
-}
-
-absl::Status Changed(std::string_view name) {
-  return absl::UnavailableError(
-      absl::StrCat("the file ", Quoted(name), " was written to while it was being read"));
-}
-
 FileVersion VersionOf(int file, const struct stat& facts) {
-  const auto nanoseconds = [](const timespec& time) {
-    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
-  };
   return {facts.st_dev,
           facts.st_ino,
           facts.st_size,
-          nanoseconds(facts.st_mtim),
-          nanoseconds(facts.st_ctim),
+          formats::Nanoseconds(facts.st_mtim),
+          formats::Nanoseconds(facts.st_ctim),
           stores::CurrentWriteEpoch(file)};
-}
-
-absl::Status ReadAt(int file, std::string_view name, int64_t offset, std::span<std::byte> to) {
-  while (!to.empty()) {
-    const ssize_t got = pread(file, to.data(), to.size(), offset);
-    if (got == 0) return Changed(name);
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) return SystemError(name);
-    offset += got;
-    to = to.subspan(got);
-  }
-  return absl::OkStatus();
 }
 
 // A box of values on its way from a file to memory. All distances are in bytes.
@@ -89,7 +64,7 @@ struct Transfer {
 
 class BoxReader {
  public:
-  BoxReader(int file, std::string_view name, int value_bytes)
+  BoxReader(const stores::Descriptor& file, const std::string& name, int value_bytes)
       : file_(file), name_(name), value_bytes_(value_bytes) {}
 
   // Halves the box along its outermost axis in the file, until one read of it is worthwhile.
@@ -103,10 +78,11 @@ class BoxReader {
       verbatim &= axis->from_step == span && axis->to_step == span;
       span += (axis->length - 1) * axis->from_step;
     }
-    if (verbatim) return ReadAt(file_, name_, box.from, {box.to, static_cast<size_t>(span)});
+    if (verbatim)
+      return stores::ReadAt(file_, name_, box.from, {box.to, static_cast<size_t>(span)});
     if (span <= kWindowBytes && widest_gap <= kGapBytes) {
       window_.resize(span);
-      GPUREDUCE_RETURN_IF_ERROR(ReadAt(file_, name_, box.from, window_));
+      GPUREDUCE_RETURN_IF_ERROR(stores::ReadAt(file_, name_, box.from, window_));
       Scatter(box.axes, window_.data(), box.to);
       return absl::OkStatus();
     }
@@ -131,8 +107,8 @@ class BoxReader {
     }
   }
 
-  const int file_;
-  const std::string_view name_;
+  const stores::Descriptor& file_;
+  const std::string& name_;
   const int value_bytes_;
   std::vector<std::byte> window_;
 };
@@ -152,7 +128,8 @@ absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& directory, const st
   }
   if (!opened.file_.valid() && errno == ENOENT) return absl::NotFoundError("");
   struct stat facts{};
-  if (!opened.file_.valid() || fstat(opened.file_.number(), &facts) != 0) return SystemError(name);
+  if (!opened.file_.valid() || fstat(opened.file_.number(), &facts) != 0)
+    return stores::DiskError(name);
   if (!S_ISREG(facts.st_mode)) return absl::NotFoundError("");
   // In this order, a writer that is just closing shows in one or the other.
   opened.has_writer_ = formats::HasWriter(opened.file_.number());
@@ -188,7 +165,7 @@ absl::Status ArrayFile::ReadHeader() {
 absl::StatusOr<std::string> ArrayFile::ReadStart(int64_t bytes) const {
   std::string start(std::min(bytes, version_.bytes), '\0');
   GPUREDUCE_RETURN_IF_ERROR(
-      ReadAt(file_.number(), name_, 0, std::as_writable_bytes(std::span(start))));
+      stores::ReadAt(file_, name_, 0, std::as_writable_bytes(std::span(start))));
   return start;
 }
 
@@ -223,24 +200,21 @@ absl::Status ArrayFile::Read(const Placement& slice, std::byte* to) const {
   for (size_t axis = 0; axis < dense.size(); ++axis) {
     box.axes.push_back({slice.shape[axis], slice.strides[axis] * size, dense[axis] * size});
   }
-  GPUREDUCE_RETURN_IF_ERROR(BoxReader(file_.number(), name_, size).Read(std::move(box)));
-  const int64_t count = slice.count();
-  if (array_.big_endian) {
-    for (int64_t i = 0; i < count; ++i) std::reverse(to + i * size, to + (i + 1) * size);
-  }
+  GPUREDUCE_RETURN_IF_ERROR(BoxReader(file_, name_, size).Read(std::move(box)));
+  if (array_.big_endian) stores::SwapBytes({to, static_cast<size_t>(slice.count() * size)}, size);
   return CheckUnchanged();
 }
 
 absl::Status ArrayFile::CheckUnchanged() const {
   if (!has_writer_ && formats::HasWriter(file_.number())) return ChangedError();
   struct stat facts{};
-  if (fstat(file_.number(), &facts) != 0) return SystemError(name_);
+  if (fstat(file_.number(), &facts) != 0) return stores::DiskError(name_);
   FileVersion now = VersionOf(file_.number(), facts);
   // A rename over the file moves this time, but leaves what we read good to the end.
   now.changed_ns = version_.changed_ns;
   return now == version_ ? absl::OkStatus() : ChangedError();
 }
 
-absl::Status ArrayFile::ChangedError() const { return Changed(name_); }
+absl::Status ArrayFile::ChangedError() const { return stores::ChangedError(name_); }
 
 }  // namespace gpureduce::server

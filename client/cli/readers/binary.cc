@@ -10,6 +10,7 @@
 #include "formats/npy.h"
 #include "formats/safetensors.h"
 #include "kernels/api/status.h"
+#include "stores/codecs.h"
 
 namespace gpureduce::readers {
 namespace {
@@ -88,9 +89,7 @@ class StoredReader final : public ArrayReader {
     const bool transposed = array_.fortran_order && array_.shape.size() > 1;
     GPUREDUCE_RETURN_IF_ERROR(transposed ? Transpose(out) : Copy(out));
     done_ += std::ssize(out);
-    for (size_t at = 0; array_.big_endian && at < out.size(); at += size) {
-      std::ranges::reverse(out.subspan(at, size));
-    }
+    if (array_.big_endian) stores::SwapBytes(out, SizeOf(array_.dtype));
     return out.size();
   }
 

@@ -5,23 +5,18 @@
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
-#include "absl/time/time.h"
 #include "formats/writers.h"
 
 namespace gpureduce::readers {
 namespace {
 
-absl::Time Modified(const struct stat& file) { return absl::TimeFromTimespec(file.st_mtim); }
+int64_t Modified(const struct stat& file) { return formats::Nanoseconds(file.st_mtim); }
 
 }  // namespace
 
 FileWatch::FileWatch(int descriptor) : descriptor_(descriptor) {
   if (fstat(descriptor, &before_) != 0 || !S_ISREG(before_.st_mode)) return;
-  // A file's time moves in ticks, and a write within the same tick would not show.
-  constexpr absl::Duration kTick = absl::Milliseconds(10);
-  const absl::Duration age = absl::Now() - Modified(before_);
-  if (absl::AbsDuration(age) < kTick) absl::SleepFor(kTick - age);
+  formats::AwaitNextTick(Modified(before_));
   formats::AwaitWrite(descriptor);
   has_writer_ = formats::HasWriter(descriptor);
   // A store through a mapping sets the time only if its page was clean, so make them all clean.
