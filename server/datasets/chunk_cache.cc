@@ -81,7 +81,7 @@ struct ChunkCache::Query {
 };
 
 ChunkCache::ChunkCache(stores::Tree directory, std::map<std::string, stores::Tree> buckets,
-                       int threads, const EngineMemory& memory, Allocate allocate)
+                       int threads, const EngineMemory& memory, Allocator allocate)
     : memory_(memory),
       allocate_(std::move(allocate)),
       catalog_(std::move(directory), std::move(buckets), threads_),
@@ -303,8 +303,8 @@ void ChunkCache::Finish(const std::shared_ptr<Entry>& entry, const absl::Status&
   for (const auto& waiter : waiters) waiter(status.ok());
 }
 
-std::vector<ChunkCache::Idle> ChunkCache::IdleBlocks() {
-  std::vector<Idle> idle;
+std::vector<IdleMemory> ChunkCache::IdleBlocks() {
+  std::vector<IdleMemory> idle;
   std::lock_guard lock(mutex_);
   for (const std::shared_ptr<Entry>& entry : entries_) {
     if (!entry->idle()) continue;

@@ -25,8 +25,6 @@ namespace gpureduce::server {
 // streams. Thread-safe.
 class ChunkCache {
  public:
-  using Allocate = std::function<absl::StatusOr<std::shared_ptr<std::byte>>(int64_t bytes)>;
-
   struct Request {
     std::shared_ptr<const NamedVariable> source;
     Pick pick;
@@ -34,16 +32,8 @@ class ChunkCache {
     bool c_order = false;
   };
 
-  // What could be dropped to make room.
-  struct Idle {
-    std::chrono::steady_clock::time_point last_use;
-    int64_t bytes;
-    std::function<void()> drop;
-  };
-
-  // `allocate` gives memory under the budget, and may call IdleBlocks for that.
   ChunkCache(stores::Tree directory, std::map<std::string, stores::Tree> buckets, int threads,
-             const EngineMemory& memory, Allocate allocate);
+             const EngineMemory& memory, Allocator allocate);
 
   const stores::Catalog& catalog() const { return catalog_; }
   int64_t bytes() const { return *bytes_; }
@@ -57,7 +47,7 @@ class ChunkCache {
   void StopLoading() { stopping_ = true; }
 
   // Those that no query is using.
-  std::vector<Idle> IdleBlocks();
+  std::vector<IdleMemory> IdleBlocks();
   // Those that have a block.
   std::vector<std::shared_ptr<const NamedVariable>> Variables();
 
@@ -84,7 +74,7 @@ class ChunkCache {
   void Forget(const std::string& name, Dropped& dropped) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const EngineMemory& memory_;
-  const Allocate allocate_;
+  const Allocator allocate_;
   // Queries may keep a block's memory for longer than the cache does.
   const std::shared_ptr<std::atomic<int64_t>> bytes_ = std::make_shared<std::atomic<int64_t>>(0);
   ChunkReads reads_;

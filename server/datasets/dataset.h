@@ -3,6 +3,7 @@
 #ifndef SERVER_DATASETS_DATASET_H_
 #define SERVER_DATASETS_DATASET_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -21,6 +22,8 @@ class UncachedSlice;
 
 // An array that queries can read. Whoever holds a copy keeps its memory alive and counted.
 struct Dataset {
+  int64_t bytes() const { return placement.count() * SizeOf(dtype); }
+
   DType dtype = DType::kFloat64;
   Placement placement;
   // In the engine's memory.
@@ -40,6 +43,17 @@ struct Dataset {
 };
 
 using Loaded = std::function<void(absl::StatusOr<Dataset>)>;
+
+// How a cache gets memory under the datasets' budget. To make room, it may drop any IdleMemory.
+using Allocator = std::function<absl::StatusOr<std::shared_ptr<std::byte>>(int64_t bytes)>;
+
+// What a cache holds and no query is using.
+struct IdleMemory {
+  std::chrono::steady_clock::time_point last_use;
+  int64_t bytes;
+  // Does nothing if a query has begun to use it meanwhile.
+  std::function<void()> drop;
+};
 
 }  // namespace gpureduce::server
 

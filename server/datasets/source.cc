@@ -172,7 +172,7 @@ Region Source::NextPiece(const Region& region, int64_t added) {
 absl::StatusOr<std::unique_ptr<Source>> OpenSource(Dataset slice, core::Job& job) {
   if (slice.memory) return std::make_unique<MemorySource>(slice);
   core::Share& device = job.context().device;
-  const int64_t all = slice.placement.count() * SizeOf(slice.dtype);
+  const int64_t all = slice.bytes();
   const int64_t view_bytes = slice.chunks
                                  ? ChunkSource::ViewBytes(slice, device.Room())
                                  : std::clamp<int64_t>(device.Room() / 8 / Source::kViewsAtOnce,

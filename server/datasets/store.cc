@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <random>
+#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -15,10 +17,6 @@ namespace {
 
 using formats::Quoted;
 using Seconds = std::chrono::duration<double>;
-
-int64_t BytesOf(const Dataset& dataset) {
-  return dataset.placement.count() * SizeOf(dataset.dtype);
-}
 
 }  // namespace
 
@@ -33,16 +31,17 @@ absl::Status NoSuchUpload(const std::string& name, std::string_view more) {
 Store::Store(Executor& executor, Workers& loaders, core::Budget& budget, std::string data_dir,
              std::function<void(const absl::Status&)> on_fault, ChunkOptions chunk_options)
     : memory_(executor, std::move(on_fault)),
-      loaders_(loaders),
       data_dir_(std::move(data_dir)),
       budget_(budget),
       published_(uint64_t{std::random_device()()} << 32),
+      files_(memory_, loaders, [this](int64_t bytes) { return Allocate(bytes, budget_); }),
       chunks_(data_dir_.empty() ? nullptr : stores::DirectoryTree(data_dir_),
               std::move(chunk_options.buckets), chunk_options.threads, memory_,
               [this](int64_t bytes) { return Allocate(bytes, budget_); }) {}
 
 void Store::StopLoading() {
   stopping_ = true;
+  files_.StopLoading();
   chunks_.StopLoading();
 }
 
@@ -64,7 +63,7 @@ absl::Status Store::NoRoomForCaller(const core::Budget& part, int64_t bytes,
   int64_t uploaded = 0;
   std::lock_guard lock(mutex_);
   for (const auto& [full_name, upload] : uploads_) {
-    if (full_name.first == caller) uploaded += BytesOf(upload.dataset);
+    if (full_name.first == caller) uploaded += upload.dataset.bytes();
   }
   const std::string sizes = absl::StrFormat(
       "the dataset needs %d bytes, and max_caller_dataset_bytes is %d, of which this caller's "
@@ -77,14 +76,9 @@ absl::Status Store::NoRoomForCaller(const core::Budget& part, int64_t bytes,
 
 void Store::MakeRoom(int64_t bytes) {
   if (bytes <= 0) return;
-  std::vector<ChunkCache::Idle> idle = chunks_.IdleBlocks();
-  Dropped dropped;
-  std::lock_guard lock(mutex_);
-  for (const std::string& name : IdleFiles()) {
-    idle.push_back({files_[name]->last_use, BytesOf(*files_[name]->dataset),
-                    [&, name] { Forget(name, dropped); }});
-  }
-  std::ranges::sort(idle, {}, &ChunkCache::Idle::last_use);
+  std::vector<IdleMemory> idle = chunks_.IdleBlocks();
+  std::ranges::move(files_.IdleFiles(), std::back_inserter(idle));
+  std::ranges::sort(idle, {}, &IdleMemory::last_use);
   size_t victims = 0;
   while (bytes > 0 && victims < idle.size()) bytes -= idle[victims++].bytes;
   for (size_t i = 0; i < victims && bytes <= 0; ++i) idle[i].drop();
@@ -101,7 +95,7 @@ absl::Status Store::Reserve(core::Reservation& reservation, int64_t bytes,
   if (reservation.Resize(bytes)) return absl::OkStatus();
   int64_t uploaded = 0;
   std::lock_guard lock(mutex_);
-  for (const auto& [full_name, upload] : uploads_) uploaded += BytesOf(upload.dataset);
+  for (const auto& [full_name, upload] : uploads_) uploaded += upload.dataset.bytes();
   const std::string sizes = absl::StrFormat(
       "the dataset needs %d bytes, and max_dataset_bytes is %d, of which uploads hold %d", bytes,
       budget_.limit(), uploaded);
@@ -168,24 +162,6 @@ void Store::Expire() {
   });
 }
 
-std::vector<std::string> Store::IdleFiles() {
-  std::multimap<Clock::time_point, std::string> by_use;
-  for (const auto& [name, file] : files_) {
-    // Only this cache can give out a first further copy, so a count of 1 stays 1.
-    if (file->dataset && file->dataset->memory.use_count() == 1)
-      by_use.emplace(file->last_use, name);
-  }
-  std::vector<std::string> names;
-  names.reserve(by_use.size());
-  for (auto& [use, name] : by_use) names.push_back(std::move(name));
-  return names;
-}
-
-void Store::Forget(const std::string& name, Dropped& dropped) {
-  const auto entry = files_.extract(name);
-  if (entry && entry.mapped()->dataset) dropped.push_back(*std::move(entry.mapped()->dataset));
-}
-
 absl::Status Store::NoSuchFile(const std::string& name) const {
   if (chunks_.catalog().IsInBucket(name))
     return NoSuchUpload(name, ", and no file of that name in the bucket");
@@ -198,9 +174,7 @@ absl::StatusOr<std::optional<ArrayFile>> Store::OpenFile(const std::string& name
     return std::nullopt;
   absl::StatusOr<ArrayFile> file = ArrayFile::Open(data_dir_, name);
   if (file.ok() ? !file->HasVariables() : !absl::IsNotFound(file.status())) return file;
-  Dropped dropped;
-  std::lock_guard lock(mutex_);
-  Forget(name, dropped);
+  files_.Forget(name);
   return std::nullopt;
 }
 
@@ -271,7 +245,7 @@ absl::StatusOr<Dataset> Store::SliceInMemory(Dataset whole, const Wanted& wanted
         {whole.memory.get() + seen.offset * size, {seen.strides.begin(), seen.strides.end()}, size},
         pick.selection.Part(region.origin, region.shape),
         {piece.data(), ContiguousStrides(region.shape), size}, scratch.spare));
-    GPUREDUCE_RETURN_IF_ERROR(Write(piece, picked.memory.get() + at * size));
+    GPUREDUCE_RETURN_IF_ERROR(memory_.Write(piece, picked.memory.get() + at * size));
     at += region.Values();
   }
   if (stopping_) return absl::UnavailableError("the server is shutting down");
@@ -284,108 +258,7 @@ void Store::LoadFile(const std::string& name, const Loaded& done) {
   std::optional<ArrayFile>& file = *opened;
   if (!file) return done(OpenVariable(name));
 
-  Dropped dropped;
-  std::unique_lock lock(mutex_);
-  if (file->has_writer()) {
-    // A copy could go stale unnoticed at any moment, so no other query may have this one.
-    Forget(name, dropped);
-    lock.unlock();
-    dropped.clear();
-    return Load(*std::move(file), done);
-  }
-  if (const auto known = files_.find(name);
-      known != files_.end() && known->second->version == file->version()) {
-    CachedFile& cached = *known->second;
-    cached.last_use = Clock::now();
-    if (!cached.dataset) return cached.waiters.push_back(done);
-    Dataset dataset = *cached.dataset;
-    lock.unlock();
-    return done(std::move(dataset));
-  }
-  Forget(name, dropped);
-  const auto entry = files_[name] =
-      std::make_shared<CachedFile>(CachedFile{file->version(), std::nullopt, {done}});
-  lock.unlock();
-  dropped.clear();
-  Load(*std::move(file), std::bind_front(&Store::Cache, this, name, entry));
-}
-
-void Store::Cache(const std::string& name, const std::shared_ptr<CachedFile>& entry,
-                  absl::StatusOr<Dataset> dataset) {
-  Dropped dropped;
-  std::unique_lock lock(mutex_);
-  // A newer version may have taken its place meanwhile.
-  if (const auto known = files_.find(name); known != files_.end() && known->second == entry) {
-    std::vector<std::string> idle;
-    if (files_.size() > kMaxFiles) idle = IdleFiles();
-    if (dataset.ok() && dataset->memory && (files_.size() <= kMaxFiles || !idle.empty())) {
-      entry->dataset = *dataset;
-      if (!idle.empty()) Forget(idle.front(), dropped);
-    } else {
-      files_.erase(known);
-    }
-  }
-  const std::vector<Loaded> waiters = std::move(entry->waiters);
-  lock.unlock();
-  // The last takes this copy too: the file is idle, and may be evicted, only when none is left.
-  for (size_t i = 0; i + 1 < waiters.size(); ++i) waiters[i](dataset);
-  waiters.back()(std::move(dataset));
-}
-
-struct Store::Loading {
-  std::shared_ptr<ArrayFile> file;
-  Loaded done;
-  // Set once the header has been read.
-  std::optional<SliceReader> reader;
-  Dataset dataset;
-  int64_t loaded_values = 0;
-};
-
-void Store::Load(ArrayFile file, Loaded done) {
-  const bool brief = file.version().bytes <= SliceReader::kPieceBytes && !file.has_writer();
-  auto loading =
-      std::make_unique<Loading>(std::make_shared<ArrayFile>(std::move(file)), std::move(done));
-  if (brief) return Continue(std::move(loading));
-  loaders_.Post([this, loading = std::move(loading)]() mutable { Continue(std::move(loading)); });
-}
-
-// Each piece goes to the back of the loaders' queue, so that no file waits for a larger one.
-void Store::Continue(std::unique_ptr<Loading> loading) {
-  const absl::StatusOr<bool> ended = LoadPiece(*loading);
-  if (!ended.ok()) return loading->done(ended.status());
-  if (*ended) return loading->done(std::move(loading->dataset));
-  loaders_.Post([this, loading = std::move(loading)]() mutable { Continue(std::move(loading)); });
-}
-
-absl::StatusOr<bool> Store::LoadPiece(Loading& loading) {
-  if (stopping_) return absl::UnavailableError("the server is shutting down");
-  ArrayFile& file = *loading.file;
-  Dataset& dataset = loading.dataset;
-  if (!loading.reader) {
-    GPUREDUCE_RETURN_IF_ERROR(file.ReadHeader());
-    dataset = {file.array().dtype, file.placement()};
-    absl::StatusOr<std::shared_ptr<std::byte>> memory = Allocate(file.array().bytes, budget_);
-    if (absl::IsResourceExhausted(memory.status())) {
-      dataset.file = loading.file;
-      dataset.not_loaded = std::move(memory).status();
-      return true;
-    }
-    GPUREDUCE_ASSIGN_OR_RETURN(dataset.memory, std::move(memory));
-    loading.reader.emplace(loading.file);
-  }
-
-  // The values keep the order that they have in the file.
-  const int size = SizeOf(dataset.dtype);
-  const int64_t first = loading.loaded_values;
-  const int64_t count =
-      std::min(dataset.placement.count() - first, SliceReader::kPieceBytes / size);
-  if (count == 0) return loading.reader->Confirm();
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::span<const std::byte> piece,
-                             loading.reader->Read({{count}, {1}, first}));
-  GPUREDUCE_RETURN_IF_ERROR(Write(piece, dataset.memory.get() + first * size));
-  loading.loaded_values += count;
-  if (loading.loaded_values < dataset.placement.count()) return false;
-  return loading.reader->Confirm();
+  files_.Load(name, *std::move(file), done);
 }
 
 absl::StatusOr<Description> Store::Describe(const UploadName& full_name) {
@@ -405,31 +278,29 @@ absl::StatusOr<Description> Store::Describe(const UploadName& full_name) {
 }
 
 std::vector<Description> Store::List(const std::string& caller) {
-  std::vector<Description> list;
-  const std::vector<std::shared_ptr<const NamedVariable>> variables = chunks_.Variables();
-  std::lock_guard lock(mutex_);
-  for (const auto& named : variables) {
-    if (files_.contains(named->name) || Find({caller, named->name}) != nullptr) continue;
+  // Of those with one name, the upload hides the file, and the file hides the variable.
+  std::map<std::string, Description> by_name;
+  for (const auto& named : chunks_.Variables()) {
     const stores::Facts& facts = named->variable.facts();
-    list.push_back({named->name, facts.dtype, facts.ShapeForUsers(), /*file=*/true});
+    by_name[named->name] = {named->name, facts.dtype, facts.ShapeForUsers(), /*file=*/true};
   }
+  files_.ForEachLoaded([&](const std::string& name, const Dataset& dataset) {
+    by_name[name] = {name, dataset.dtype, dataset.placement.shape, /*file=*/true};
+  });
+  std::lock_guard lock(mutex_);
   for (const auto& [full_name, upload] : uploads_) {
-    if (full_name.first == caller && !upload.expired())
-      list.push_back(upload.Describe(full_name.second));
+    const auto& [owner, name] = full_name;
+    if (owner == caller && !upload.expired()) by_name[name] = upload.Describe(name);
   }
-  for (const auto& [name, file] : files_) {
-    if (!file->dataset || Find({caller, name}) != nullptr) continue;
-    list.push_back({name, file->dataset->dtype, file->dataset->placement.shape, /*file=*/true});
-  }
-  std::ranges::sort(list, {}, &Description::name);
-  return list;
+  const auto list = std::views::values(by_name);
+  return {list.begin(), list.end()};
 }
 
 std::vector<HeldUpload> Store::AllUploads() {
   std::vector<HeldUpload> all;
   std::lock_guard lock(mutex_);
   for (const auto& [full_name, upload] : uploads_) {
-    if (!upload.expired()) all.push_back({full_name, BytesOf(upload.dataset), upload.published});
+    if (!upload.expired()) all.push_back({full_name, upload.dataset.bytes(), upload.published});
   }
   return all;
 }

@@ -25,6 +25,7 @@
 #include "server/batching/workers.h"
 #include "server/datasets/chunk_cache.h"
 #include "server/datasets/dataset.h"
+#include "server/datasets/file_cache.h"
 
 namespace gpureduce::server {
 
@@ -72,13 +73,12 @@ class Store {
  public:
   // These keep a listing within one message.
   static constexpr size_t kMaxUploads = 4096;
-  static constexpr size_t kMaxFiles = 1024;
   static constexpr size_t kMaxPathLength = 1024;
 
   // An empty `data_dir` means no files. `on_fault` is told if the device is lost. `loaders`
   // read the files that take more than a moment.
   Store(Executor& executor, Workers& loaders, core::Budget& budget, std::string data_dir,
-        std::function<void(const absl::Status&)> on_fault, ChunkOptions chunk_options = {});
+        std::function<void(const absl::Status&)> on_fault, ChunkOptions chunk_options);
 
   const EngineMemory& memory() const { return memory_; }
   const ChunkCache& chunks() const { return chunks_; }
@@ -88,9 +88,6 @@ class Store {
   // the least recently used first. It may block.
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int64_t bytes, core::Budget& budget,
                                                       std::string_view caller = {});
-  absl::Status Write(std::span<const std::byte> from, std::byte* to) {
-    return memory_.Write(from, to);
-  }
 
   // Whether Publish would succeed now.
   absl::Status CheckRoomForName(const UploadName& full_name);
@@ -132,22 +129,11 @@ class Store {
     std::optional<Clock::time_point> expiry;
     Clock::time_point published = Clock::now();
   };
-  struct CachedFile {
-    FileVersion version;
-    // Unset while it loads.
-    std::optional<Dataset> dataset;
-    std::vector<Loaded> waiters;
-    Clock::time_point last_use = Clock::now();
-  };
-  struct Loading;
   // What has been dropped under the lock, to be freed outside it.
   using Dropped = std::vector<Dataset>;
 
   Upload* Find(const UploadName& full_name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status RoomForName(const UploadName& full_name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // The loaded files that no query holds, the least recently used first.
-  std::vector<std::string> IdleFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Forget(const std::string& name, Dropped& dropped) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Reserve(core::Reservation& reservation, int64_t bytes, std::string_view caller);
   absl::Status NoRoomForCaller(const core::Budget& part, int64_t bytes, std::string_view caller);
   // Nothing unless it may be a .npy or safetensors file of the data directory.
@@ -156,15 +142,8 @@ class Store {
   // Frees `bytes`, or if the idle files and blocks do not have as many, nothing.
   void MakeRoom(int64_t bytes);
   absl::StatusOr<Dataset> SliceInMemory(Dataset whole, const Wanted& wanted, core::Budget& budget);
-  void Load(ArrayFile file, Loaded done);
-  void Continue(std::unique_ptr<Loading> loading);
-  // Returns whether the file is all loaded, or else is to be read at each query.
-  absl::StatusOr<bool> LoadPiece(Loading& loading);
-  void Cache(const std::string& name, const std::shared_ptr<CachedFile>& entry,
-             absl::StatusOr<Dataset> dataset);
 
   const EngineMemory memory_;
-  Workers& loaders_;
   const std::string data_dir_;
   core::Budget& budget_;
   std::atomic<bool> stopping_ = false;
@@ -173,8 +152,8 @@ class Store {
   std::mutex reserving_;
   std::mutex mutex_;
   std::map<UploadName, Upload> uploads_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, std::shared_ptr<CachedFile>> files_ ABSL_GUARDED_BY(mutex_);
   uint64_t published_ ABSL_GUARDED_BY(mutex_) = 0;
+  FileCache files_;
   // Last, since its threads use all the rest.
   ChunkCache chunks_;
 };

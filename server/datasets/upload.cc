@@ -116,7 +116,7 @@ absl::Status RangeWriter::Append(std::span<const std::byte> bytes) {
     memory = upload_->memory;
     upload_->arrived_bytes += std::ssize(bytes);
   }
-  GPUREDUCE_RETURN_IF_ERROR(store_.Write(bytes, memory.get() + position_));
+  GPUREDUCE_RETURN_IF_ERROR(store_.memory().Write(bytes, memory.get() + position_));
   position_ += std::ssize(bytes);
   return absl::OkStatus();
 }

@@ -204,7 +204,7 @@ absl::StatusOr<bool> DatasetFinder::BindValues(const CallContext& call, Request&
   }
   if (!slice) return false;
   if (!slice->memory && !reduction.quantiles.empty() &&
-      slice->placement.count() * SizeOf(slice->dtype) > kMaxStreamedQuantileBytes) {
+      slice->bytes() > kMaxStreamedQuantileBytes) {
     return NeedsMemory("quantiles of so many values", *slice);
   }
   if (filtered()) reduction.missing.push_back(*slice->mark);
