@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_join.h"
 #include "stores/errors.h"
+#include "stores/scratch_pool.h"
 
 namespace gpureduce::stores {
 
@@ -25,7 +26,6 @@ constexpr int64_t kMaxObjectsInQuery = 1 << 21;
 constexpr int64_t kStepBytes = 4 << 20;
 // A shuffled list returns to the same chunks, so boxes that cut it are made this large.
 constexpr int64_t kShuffledBoxBytes = 64 << 20;
-constexpr int64_t kAllReadersBytes = int64_t{2} << 30;
 
 std::vector<Run> RunsOf(const Positions& positions,
                         absl::FunctionRef<std::pair<int64_t, int64_t>(int64_t)> cell_at) {
@@ -365,20 +365,6 @@ absl::StatusOr<std::vector<std::string>> Variable::ReadTexts() const {
     std::ranges::move(*texts, std::back_inserter(all));
   }
   return all;
-}
-
-int64_t ReadersAtOnce(int64_t bytes) { return std::max<int64_t>(kAllReadersBytes / bytes, 1); }
-
-absl::Status ScratchPool::Lend(absl::FunctionRef<absl::Status(Lent&)> use) {
-  Lent lent;
-  if (std::lock_guard lock(mutex_); !idle_.empty()) {
-    lent = std::move(idle_.back());
-    idle_.pop_back();
-  }
-  absl::Status status = use(lent);
-  std::lock_guard lock(mutex_);
-  idle_.push_back(std::move(lent));
-  return status;
 }
 
 }  // namespace gpureduce::stores

@@ -4,8 +4,6 @@
 #define STORES_VARIABLE_H_
 
 #include <cstdint>
-#include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -120,26 +118,6 @@ class Variable {
   Shape longest_chunk_;
   int64_t chunk_bytes_ = 1;
   int64_t chunks_along_first_ = 0;
-};
-
-// How many threads may read at once, if each needs `bytes`.
-int64_t ReadersAtOnce(int64_t bytes);
-
-// Lends scratch memory to the steps of a loop, so that they seldom ask the system for more.
-// Thread-safe.
-class ScratchPool {
- public:
-  struct Lent {
-    Scratch scratch;
-    // For the step's own use.
-    Buffer piece;
-  };
-
-  absl::Status Lend(absl::FunctionRef<absl::Status(Lent&)> use);
-
- private:
-  std::mutex mutex_;
-  std::vector<Lent> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace gpureduce::stores

@@ -109,9 +109,9 @@ absl::Status RunTotal(const TotalFlags& flags) {
   GPUREDUCE_ASSIGN_OR_RETURN(saved.state, total->State(call));
   GPUREDUCE_ASSIGN_OR_RETURN(const FileLock lock, FileLock::Take(flags.output.state_file));
   GPUREDUCE_RETURN_IF_ERROR(Save(saved, flags.output.state_file));
-  const absl::StatusOr<Answer> answer = FinishState(saved.state, flags.finish);
-  GPUREDUCE_RETURN_IF_ERROR(WithFlagNames(answer.status()));
-  return Output(*answer, saved.legend, flags.output);
+  GPUREDUCE_ASSIGN_OR_RETURN(const Answer answer,
+                             WithFlagNames(FinishState(saved.state, flags.finish)));
+  return Output(answer, saved.legend, flags.output);
 }
 
 }  // namespace gpureduce::cli

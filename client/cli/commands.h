@@ -35,6 +35,11 @@ struct OutputFlags {
 };
 
 struct BinFlags {
+  // None without a range.
+  std::vector<double> Edges() const {
+    return range.empty() ? std::vector<double>() : LinearEdges(range[0], range[1], *bins);
+  }
+
   std::optional<int64_t> bins;
   // Two rising numbers, or none.
   std::vector<double> range;

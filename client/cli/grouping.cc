@@ -72,10 +72,8 @@ absl::StatusOr<Answer> Grouping::Reduce(Reduction reduction, Legend& legend) {
   if (block_.last) return ReduceAtOnce(std::move(reduction), columns, legend);
   GPUREDUCE_ASSIGN_OR_RETURN(std::string state, MergeBlocks(reduction, columns, legend.labels));
   if (reduction.return_state) return Answer{.state = std::move(state)};
-  absl::StatusOr<Answer> answer =
-      FinishState(state, {.ddof = reduction.ddof, .result_dtype = reduction.result_dtype});
-  GPUREDUCE_RETURN_IF_ERROR(WithFlagNames(answer.status()));
-  return answer;
+  return WithFlagNames(
+      FinishState(state, {.ddof = reduction.ddof, .result_dtype = reduction.result_dtype}));
 }
 
 absl::Status Grouping::ReadBlock(bool all) {
@@ -113,10 +111,7 @@ absl::StatusOr<Answer> Grouping::ReduceAtOnce(Reduction reduction,
   const auto ask = [&](Reduction step) {
     return ReduceHeld(*reducer, std::move(step), block_.values);
   };
-  absl::StatusOr<Answer> answer =
-      ReduceInSteps(flags_, std::move(reduction), /*is_pipe=*/false, ask, legend);
-  GPUREDUCE_RETURN_IF_ERROR(WithFlagNames(answer.status()));
-  return answer;
+  return WithFlagNames(ReduceInSteps(flags_, std::move(reduction), /*is_pipe=*/false, ask, legend));
 }
 
 absl::StatusOr<std::string> Grouping::MergeBlocks(Reduction reduction,

@@ -1,4 +1,4 @@
-// The commands `reduce` and `merge`.
+// The command `reduce`.
 
 #include <algorithm>
 #include <cmath>
@@ -30,11 +30,6 @@
 namespace gpureduce::cli {
 namespace {
 
-std::vector<double> Edges(const BinFlags& flags) {
-  if (flags.range.empty()) return {};
-  return LinearEdges(flags.range[0], flags.range[1], *flags.bins);
-}
-
 std::vector<Statistic> DefaultStatistics(const ReduceFlags& flags) {
   using enum Statistic;
   if (flags.histogram.bins || !flags.reduction.quantiles.empty()) return {};
@@ -59,7 +54,7 @@ absl::StatusOr<Reduction> Describe(const ReduceFlags& flags, DType dtype) {
   Reduction reduction = flags.reduction;
   reduction.dtype = dtype;
   if (reduction.statistics.empty()) reduction.statistics = DefaultStatistics(flags);
-  if (flags.histogram.bins) reduction.histogram_edges = Edges(flags.histogram);
+  if (flags.histogram.bins) reduction.histogram_edges = flags.histogram.Edges();
   reduction.return_state = !flags.output.state_file.empty();
   if (reduction.return_state) {
     reduction.ddof = 0;
@@ -196,12 +191,6 @@ absl::StatusOr<Answer> ReduceDataset(const ReduceFlags& flags, Legend& legend) {
   return answer;
 }
 
-absl::StatusOr<Answer> Finish(const std::string& state, const FinishOptions& options) {
-  absl::StatusOr<Answer> answer = FinishState(state, options);
-  GPUREDUCE_RETURN_IF_ERROR(WithFlagNames(answer.status()));
-  return answer;
-}
-
 absl::Status CheckHasState(const ReduceFlags& flags) {
   if (!flags.reduction.quantiles.empty() || AsksMedian(flags)) {
     return absl::InvalidArgumentError(
@@ -276,35 +265,10 @@ absl::Status RunReduce(const ReduceFlags& flags) {
     GPUREDUCE_ASSIGN_OR_RETURN(const FileLock lock, FileLock::Take(flags.output.state_file));
     GPUREDUCE_RETURN_IF_ERROR(Save(saved, flags.output.state_file));
     const FinishOptions finish{.ddof = asked.ddof, .result_dtype = asked.result_dtype};
-    GPUREDUCE_ASSIGN_OR_RETURN(answer, Finish(saved.state, finish));
+    GPUREDUCE_ASSIGN_OR_RETURN(answer, WithFlagNames(FinishState(saved.state, finish)));
     legend = std::move(saved.legend);
   }
   return Output(answer, legend, flags.output);
-}
-
-absl::Status RunMerge(const MergeFlags& flags) {
-  GPUREDUCE_RETURN_IF_ERROR(CheckReadOnce(flags.files));
-  // --save-state may name an input: that is how a running total is kept. Others who add to it must
-  // wait from before we read it until we have replaced it.
-  GPUREDUCE_ASSIGN_OR_RETURN(const FileLock lock, FileLock::Take(flags.output.state_file));
-  SavedStates states;
-  for (const std::string& path : flags.files) {
-    GPUREDUCE_ASSIGN_OR_RETURN(const SavedState saved, Load(path));
-    if (&path == &flags.files.front()) {
-      GPUREDUCE_RETURN_IF_ERROR(
-          CheckOutputFlags(flags.output, !saved.legend.labels.empty(), flags.files));
-    }
-    GPUREDUCE_RETURN_IF_ERROR(InFile(path, WithFlagNames(states.Add(saved))));
-  }
-  GPUREDUCE_ASSIGN_OR_RETURN(SavedState merged, std::move(states).Merge());
-  merged.legend.edges = Edges(flags.histogram);
-  if (flags.histogram.bins)
-    GPUREDUCE_RETURN_IF_ERROR(CheckEdges(merged.state, merged.legend.edges));
-  // Here a failure must change nothing, or a second try would add the same states again.
-  GPUREDUCE_ASSIGN_OR_RETURN(const Answer answer, Finish(merged.state, flags.finish));
-  GPUREDUCE_RETURN_IF_ERROR(Output(answer, merged.legend, flags.output));
-  if (!std::cout.flush()) return absl::DataLossError("cannot write to standard output");
-  return Save(merged, flags.output.state_file);
 }
 
 }  // namespace gpureduce::cli

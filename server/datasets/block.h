@@ -13,6 +13,7 @@
 
 #include "server/datasets/engine_memory.h"
 #include "stores/catalog.h"
+#include "stores/scratch_pool.h"
 
 namespace gpureduce::server {
 

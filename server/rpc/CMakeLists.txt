@@ -2,10 +2,10 @@ find_package(OpenSSL REQUIRED)
 
 # Everything about calls that needs no transport, which tests and fuzzers can drive directly.
 gpureduce_library(server_exchanges
-  SOURCES access.cc callers.cc census.cc jobs_exchange.cc
-          calls.cc dataset_exchanges.cc dataset_inputs.cc decode.cc encode.cc exchange.cc
-          merge_exchange.cc opening.cc parse.cc reduce_exchange.cc report.cc runtime.cc
-          served_job.cc server_info.cc shared_buffers.cc stream_exchange.cc dataset_catalog.cc
+  SOURCES access.cc callers.cc calls.cc census.cc dataset_catalog.cc dataset_inputs.cc decode.cc
+          encode.cc exchange.cc jobs_exchange.cc merge_exchange.cc opening.cc parse.cc
+          put_exchange.cc reduce_exchange.cc report.cc runtime.cc served_job.cc server_info.cc
+          shared_buffers.cc stream_exchange.cc
   DEPS gpureduce::cpu gpureduce::proto gpureduce::server_datasets gpureduce::server_logging
        gpureduce::server_accumulators gpureduce::server_metrics
        gpureduce::state OpenSSL::Crypto)
