@@ -12,6 +12,7 @@
 #include "server/rpc/dataset_inputs.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/parse.h"
+#include "server/rpc/wire_enums.h"
 
 namespace gpureduce::local {
 namespace {
@@ -135,7 +136,7 @@ absl::StatusOr<Question> Question::Ask(std::shared_ptr<Service> service, std::st
   server::Request lent = request;
   GPUREDUCE_RETURN_IF_ERROR(Lend(arrays, lent, /*gpu=*/nullptr).status());
   GPUREDUCE_ASSIGN_OR_RETURN(const Spec spec, Spec::From(lent.reduction));
-  GPUREDUCE_RETURN_IF_ERROR(question.Lay(spec));
+  GPUREDUCE_RETURN_IF_ERROR(question.MakeLayout(spec));
   return question;
 }
 
@@ -170,7 +171,7 @@ absl::Status Question::FindDatasets() {
   }
 }
 
-absl::Status Question::Lay(const Spec& spec) {
+absl::Status Question::MakeLayout(const Spec& spec) {
   // The caller is about to allocate them.
   if (const int64_t most = EngineOptions().max_outputs; spec.OutputsAtLeast() > most) {
     return absl::ResourceExhaustedError(absl::StrCat("the job has at least ", spec.OutputsAtLeast(),
@@ -181,10 +182,8 @@ absl::Status Question::Lay(const Spec& spec) {
   const Extents shape = spec.OutputShape();
   ForEachStatistic(spec.statistics, [&](Statistic statistic) {
     v1::Result& result = *response.add_results();
-    // The wire's enums are ours plus one.
-    result.set_statistic(static_cast<v1::Statistic>(static_cast<int>(statistic) + 1));
-    const DType dtype = spec.ResultTypes().TypeOf(statistic);
-    result.mutable_array()->set_dtype(static_cast<v1::DType>(static_cast<int>(dtype) + 1));
+    result.set_statistic(server::ToWire(statistic));
+    result.mutable_array()->set_dtype(server::ToWire(spec.ResultTypes().TypeOf(statistic)));
     result.mutable_array()->mutable_shape()->Add(shape.begin(), shape.end());
   });
   layout_ = response.SerializeAsString();

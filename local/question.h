@@ -8,7 +8,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "dlpack/dlpack.h"
@@ -40,7 +39,7 @@ class Question {
  private:
   absl::Status ChooseDevice(Arrays arrays);
   absl::Status FindDatasets();
-  absl::Status Lay(const Spec& spec);
+  absl::Status MakeLayout(const Spec& spec);
 
   // Null without datasets. It outlives the request, which holds them.
   std::shared_ptr<Service> service_;

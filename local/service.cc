@@ -23,9 +23,9 @@ uint64_t Bell::rings() {
   return rings_;
 }
 
-bool Bell::Await(uint64_t rings, server::Clock::time_point deadline) {
+void Bell::Await(uint64_t rings, server::Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
-  return rung_.wait_until(lock, deadline, [&] { return rings_ != rings; });
+  rung_.wait_until(lock, deadline, [&] { return rings_ != rings; });
 }
 
 absl::StatusOr<std::shared_ptr<Service>> Service::Start(Backend backend, int device) {
@@ -66,8 +66,6 @@ Service::Service(std::unique_ptr<core::Engine> engine, const EngineOptions& opti
       runtime_(*engine_, options, limits, staging,
                [this](const absl::Status& fault) { fault_.Update(fault); }, {.data_dir = "/"}),
       thread_(std::bind_front(&Service::Tend, this)) {}
-
-Service::~Service() = default;
 
 server::Reporter Service::ReporterFor(server::Method method) {
   return {.metrics = runtime_.metrics,

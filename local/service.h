@@ -23,8 +23,8 @@ class Bell {
  public:
   void Ring();
   uint64_t rings();
-  // Returns false if it has rung no more than `rings` times by the deadline.
-  bool Await(uint64_t rings, server::Clock::time_point deadline);
+  // Returns once it has rung more than `rings` times, or at the deadline.
+  void Await(uint64_t rings, server::Clock::time_point deadline);
 
  private:
   std::mutex mutex_;
@@ -36,7 +36,6 @@ class Bell {
 class Service {
  public:
   static absl::StatusOr<std::shared_ptr<Service>> Start(Backend backend, int device);
-  ~Service();
 
   // That of its engine and its datasets, or kHost.
   int device() const { return device_; }

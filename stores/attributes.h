@@ -15,6 +15,9 @@
 
 namespace gpureduce::stores {
 
+// Whether NumPy has the type. It lacks bfloat16 and the 8-bit floats.
+inline bool IsOfNumpy(DType dtype) { return dtype != DType::kBfloat16 && dtype <= DType::kUint64; }
+
 // Calls `visit` with a zero of the C++ type of `dtype`, which is one that NumPy has.
 template <typename Visit>
 decltype(auto) WithType(DType dtype, Visit visit) {

@@ -61,8 +61,7 @@ absl::StatusOr<DType> CommonType(std::span<const Recoding> recodings, bool widen
     return each == DType::kUint64 || (floats && each == DType::kInt64 && !recodings[0].scale);
   });
   // Recoding knows only the types that NumPy has.
-  const bool foreign =
-      any([](DType each) { return each == DType::kBfloat16 || each > DType::kUint64; });
+  const bool foreign = any([](DType each) { return !IsOfNumpy(each); });
   if (foreign)
     return Unreadable(
         "the files' values are of different types, and some are bfloat16 or 8-bit floats");

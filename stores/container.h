@@ -58,6 +58,13 @@ class StoredVariable {
   // position in the grid of those objects.
   virtual std::string ObjectPath(const Shape& /*position*/) const { return ""; }
 
+  // The position in that grid of the object that holds a chunk.
+  Shape ObjectOf(Shape chunk) const {
+    for (size_t axis = 0; axis < chunk.size(); ++axis)
+      chunk[axis] /= object_shape[axis] / chunk_shape[axis];
+    return chunk;
+  }
+
   // Leaves the little-endian values of the chunk at a position in the grid of chunks in
   // scratch.data, and returns their strides. A chunk that was never written is one value, with
   // strides of 0. `object` is what was found at the chunk's ObjectPath, if anything.

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <set>
 #include <string_view>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"

@@ -83,6 +83,17 @@ absl::Status AddAttribute(hid_t object, const std::string& name, Attributes& att
   return absl::OkStatus();
 }
 
+// Fails for a dataset whose values lie in other files. Nothing else may be asked of such a one.
+absl::Status CheckSelfContained(hid_t dataset) {
+  const Hid creation(H5Dget_create_plist(dataset));
+  if (!creation.valid()) return Hdf5Error("its layout");
+  if (H5Pget_layout(*creation) == H5D_VIRTUAL)
+    return Unreadable("it is a virtual dataset, and those are not read");
+  if (H5Pget_external_count(*creation) != 0)
+    return Unreadable("it has external storage, which is not read");
+  return absl::OkStatus();
+}
+
 struct Extent {
   Shape lengths;
   Shape limits;
@@ -212,16 +223,6 @@ absl::StatusOr<Attributes> AttributesOfHdf5(hid_t object) {
         Within(AddAttribute(object, name, attributes), "its attribute ", Quoted(name)));
   }
   return attributes;
-}
-
-absl::Status CheckSelfContained(hid_t dataset) {
-  const Hid creation(H5Dget_create_plist(dataset));
-  if (!creation.valid()) return Hdf5Error("its layout");
-  if (H5Pget_layout(*creation) == H5D_VIRTUAL)
-    return Unreadable("it is a virtual dataset, and those are not read");
-  if (H5Pget_external_count(*creation) != 0)
-    return Unreadable("it has external storage, which is not read");
-  return absl::OkStatus();
 }
 
 bool IsOnlyDimension(hid_t dataset) {

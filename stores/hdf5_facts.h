@@ -31,8 +31,6 @@ absl::StatusOr<std::vector<std::string>> ReadHdf5Texts(
 // Those that hold numbers or text, without the ones that only record NetCDF's dimensions.
 absl::StatusOr<Attributes> AttributesOfHdf5(hid_t object);
 
-// Fails for a dataset whose values lie in other files. Nothing else may be asked of such a one.
-absl::Status CheckSelfContained(hid_t dataset);
 // Whether NetCDF made the dataset just to stand for a dimension.
 bool IsOnlyDimension(hid_t dataset);
 bool IsOfNetcdf(hid_t file, hid_t dataset);

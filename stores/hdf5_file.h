@@ -5,7 +5,6 @@
 
 #include <hdf5.h>
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>

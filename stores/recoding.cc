@@ -15,6 +15,7 @@ namespace {
 constexpr Number kNan = std::numeric_limits<Number>::quiet_NaN();
 // The loops below run one after another over this many values, which stay in the cache.
 constexpr size_t kValuesAtOnce = 4096;
+constexpr size_t kMaxFillValues = 256;
 
 bool SameNumber(Number a, Number b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
@@ -143,7 +144,7 @@ bool AddDeclaredGaps(const Facts& facts, DType meant, std::vector<Number>& gaps)
           stored ? Numbers{meant, Numbers::One(facts.dtype, *stored).data}[0]
                  : AsValueOf(meant, (*numbers)[i]);
       if (gap && !std::isnan(*gap) && std::ranges::count(gaps, *gap) == 0) gaps.push_back(*gap);
-      if (gaps.size() > 256) return true;
+      if (gaps.size() > kMaxFillValues) return true;
     }
   }
   return declared;
@@ -181,7 +182,8 @@ absl::StatusOr<Recoding> UnpackingOf(const StoredVariable& variable) {
   Recoding recoding{meant, meant};
   if (facts.text) return recoding;
   const bool declared = AddDeclaredGaps(facts, meant, recoding.gaps);
-  if (recoding.gaps.size() > 256) return Unreadable("it has over 256 fill values");
+  if (recoding.gaps.size() > kMaxFillValues)
+    return Unreadable("it has over ", kMaxFillValues, " fill values");
   GPUREDUCE_ASSIGN_OR_RETURN(const auto scale, PackingAttribute(facts.attributes, "scale_factor"));
   GPUREDUCE_ASSIGN_OR_RETURN(const auto offset, PackingAttribute(facts.attributes, "add_offset"));
   // Floats whose only fill value is NaN keep their type in xarray.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
-#include <map>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -303,10 +302,8 @@ absl::Status Variable::ReadCell(const Cell& cell, const Selection& selection,
   const size_t rank = cell.index.size();
   const Object* object = nullptr;
   if (!stored.object_shape.empty()) {
-    Shape position = cell.index;
-    for (size_t axis = 0; axis < rank; ++axis)
-      position[axis] /= stored.object_shape[axis] / stored.chunk_shape[axis];
-    const std::optional<Object>& found = snapshot.at(stored.ObjectPath(position));
+    const std::optional<Object>& found =
+        snapshot.at(stored.ObjectPath(stored.ObjectOf(cell.index)));
     if (found) object = &*found;
   }
   const absl::StatusOr<Shape> strides = stored.ReadChunk(cell.index, object, scratch);

@@ -6,7 +6,6 @@
 #include <functional>
 
 #include "absl/strings/str_replace.h"
-#include "stores/errors.h"
 
 namespace gpureduce::stores {
 namespace {

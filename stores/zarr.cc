@@ -130,11 +130,8 @@ class ZarrVariable final : public StoredVariable {
   // None if it was never written.
   absl::StatusOr<std::vector<std::string>> ReadTextChunk(const Shape& chunk,
                                                          Scratch& scratch) const {
-    Shape position = chunk;
-    for (size_t axis = 0; axis < chunk.size(); ++axis)
-      position[axis] /= object_shape[axis] / chunk_shape[axis];
     GPUREDUCE_ASSIGN_OR_RETURN(const std::optional<Object> object,
-                               tree_->Find(ObjectPath(position)));
+                               tree_->Find(ObjectPath(ObjectOf(chunk))));
     GPUREDUCE_ASSIGN_OR_RETURN(const bool written,
                                ReadBytes(chunk, object ? &*object : nullptr, scratch));
     const int64_t count = written ? Product(chunk_shape) : 0;

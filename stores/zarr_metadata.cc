@@ -1,8 +1,6 @@
 #include "stores/zarr_metadata.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 #include <limits>
 #include <map>
 #include <utility>
@@ -151,7 +149,7 @@ bool SetTextType(ZarrArray::Text text, Number bytes, ZarrArray& array) {
 }
 
 bool SetNumberType(std::optional<DType> dtype, ZarrArray& array) {
-  if (!dtype || *dtype == DType::kBfloat16 || *dtype > DType::kUint64) return false;
+  if (!dtype || !IsOfNumpy(*dtype)) return false;
   array.facts.dtype = *dtype;
   array.value_bytes = SizeOf(*dtype);
   return true;

@@ -1,11 +1,9 @@
 // The command `describe`.
 
 #include <algorithm>
-#include <functional>
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
 #include "client/cli/contents.h"
 #include "client/cli/files.h"

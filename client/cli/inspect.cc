@@ -83,8 +83,7 @@ absl::StatusOr<Field> LabelsForJson(const Labels& labels) {
 
 // What a state from --by holds besides.
 absl::Status AddLegend(const Legend& legend, bool json, Report& report) {
-  const auto columns =
-      legend.only_column.empty() ? legend.columns : std::vector{legend.only_column};
+  const std::vector<std::string> columns = legend.ColumnNames();
   report.emplace_back("by",
                       legend.titles.size() == 1 ? Field(legend.titles[0]) : Field(legend.titles));
   if (!json) {

@@ -15,6 +15,11 @@ namespace gpureduce::cli {
 // What the outputs stand for. Quantiles have the first axis and labels the next; bins have the
 // last.
 struct Legend {
+  // `columns`, or else `only_column` if it is set.
+  std::vector<std::string> ColumnNames() const {
+    return only_column.empty() ? columns : std::vector{only_column};
+  }
+
   // The name of each column that the labels came from, which is empty if it had none.
   std::vector<std::string> titles;
   Labels labels;

@@ -1,7 +1,6 @@
 // The command `reduce`.
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <iostream>
 #include <set>
@@ -77,7 +76,8 @@ absl::StatusOr<Reduction> Describe(const ReduceFlags& flags, DType dtype) {
 // Whether an axis of the outputs is a table's columns, and nothing is cut into runs.
 bool IsPerColumn(const ReduceFlags& flags, const Reduction& asked) {
   return asked.shape.size() == 2 && flags.reduction.shape.empty() && !asked.segment_size &&
-         asked.offsets.empty() && asked.axis.size() == 1 && asked.axis[0] % 2 == 0;
+         asked.offsets.empty() && asked.axis.size() == 1 &&
+         (asked.axis[0] == 0 || asked.axis[0] == -2);
 }
 
 absl::StatusOr<Answer> ReduceSource(const ReduceFlags& flags, Reduction reduction,
@@ -237,10 +237,9 @@ absl::Status CheckFlags(const ReduceFlags& flags) {
 
 absl::StatusOr<Reduction> QuestionOf(const ReduceFlags& flags) {
   GPUREDUCE_RETURN_IF_ERROR(CheckHasState(flags));
-  ReduceFlags shared = flags;
-  if (flags.reduction.statistics.empty()) shared.reduction.statistics = DefaultStatistics(flags);
+
   // For this type, a filter's number is kept as an integer if it is one, and else as a float64.
-  return Describe(shared, DType::kInt64);
+  return Describe(flags, DType::kInt64);
 }
 
 absl::StatusOr<std::string> ReduceToState(ReduceFlags flags, const std::string& name) {

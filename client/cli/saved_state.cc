@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <span>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
@@ -36,10 +35,6 @@ void PutText(std::string_view text, std::string& out) {
   out += text;
 }
 
-std::vector<std::string> Names(const Legend& legend) {
-  return legend.only_column.empty() ? legend.columns : std::vector{legend.only_column};
-}
-
 void PutTexts(const std::vector<std::string>& texts, std::string& out) {
   state::PutVarint(texts.size(), out);
   for (const std::string& text : texts) PutText(text, out);
@@ -60,7 +55,7 @@ std::string EncodeLegend(const Legend& legend) {
     for (size_t column = 0; column < labels.width(); ++column)
       PutText(labels.At(group, column), out);
   }
-  PutTexts(Names(legend), out);
+  PutTexts(legend.ColumnNames(), out);
   state::PutFixed(Checksum(out), 4, out);
   return out;
 }
@@ -101,8 +96,9 @@ std::string DescribeGrouping(const Legend& legend) {
     absl::StrAppend(words, "--by ",
                     title.empty() ? "a column with no name" : formats::Quoted(title));
   };
-  return absl::StrCat(absl::StrJoin(legend.titles, " ", add), Names(legend).empty() ? "" : " of ",
-                      formats::QuotedList(Names(legend)));
+  return absl::StrCat(absl::StrJoin(legend.titles, " ", add),
+                      legend.ColumnNames().empty() ? "" : " of ",
+                      formats::QuotedList(legend.ColumnNames()));
 }
 
 // As MatchColumns, but where that fails case does not matter, as it does not to --by.

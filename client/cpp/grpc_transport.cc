@@ -8,9 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "client/cpp/connections.h"
 #include "client/cpp/grpc_call.h"
 #include "client/cpp/wire.h"

@@ -1,7 +1,6 @@
 #include "client/cpp/slices.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "client/cpp/operands.h"
 

@@ -67,13 +67,7 @@ class BlockWriter final : public Writer {
       GPUREDUCE_RETURN_IF_ERROR(FeedStream(/*more=*/false));
       return outcome_.get().result;
     }
-    if (sent_bytes_ == 0) {
-      caller_.ReduceWhole(call_, std::make_shared<Query>(reduction_, block_),
-                          [done = ExpectOutcome()](absl::StatusOr<Answer> answer) mutable {
-                            done({std::move(answer)});
-                          });
-      return outcome_.get().result;
-    }
+    if (sent_bytes_ == 0) return caller_.AwaitWhole(call_, {reduction_, block_});
     GPUREDUCE_RETURN_IF_ERROR(parts_->CheckSize(sent_bytes_ + block_.size()));
     GPUREDUCE_RETURN_IF_ERROR(SendPart());
     in_flight_.Wait();

@@ -7,7 +7,6 @@
 #include <random>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "kernels/api/state.h"
 #include "kernels/api/status.h"

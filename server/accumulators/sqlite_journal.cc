@@ -6,10 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <memory>
-#include <string_view>
 #include <utility>
 
 namespace gpureduce::server {

@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <cstring>
 #include <span>
-#include <system_error>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"

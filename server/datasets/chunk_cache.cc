@@ -4,7 +4,6 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "kernels/api/status.h"
 #include "server/datasets/uncached_slice.h"
 

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "kernels/api/status.h"
+#include "kernels/plan/invalid.h"
 
 namespace gpureduce::server {
 
@@ -41,11 +42,6 @@ constexpr size_t kMaxRanges = 4096;
 // About thirty years, which the clock can still add.
 constexpr double kMaxTtlSeconds = 1e9;
 
-template <typename... Args>
-absl::Status Invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
-  return absl::InvalidArgumentError(absl::StrFormat(format, args...));
-}
-
 absl::Status DroppedError() {
   return absl::AbortedError(
       "the upload was dropped, because another of its calls failed or none came in time; start "
@@ -57,34 +53,34 @@ absl::StatusOr<int64_t> CheckHeader(const UploadHeader& header) {
   const std::string& name = header.full_name.second;
   if (name.empty() || name.size() > kMaxNameLength ||
       std::ranges::any_of(name, absl::ascii_iscntrl)) {
-    return Invalid("name is %s, but must be 1 to %d bytes with no control characters",
-                   formats::Quoted(name), kMaxNameLength);
+    return Invalid("name is ", formats::Quoted(name), ", but must be 1 to ", kMaxNameLength,
+                   " bytes with no control characters");
   }
   if (header.id.size() > kMaxNameLength) {
-    return Invalid("upload_id has %d bytes; the limit is %d", header.id.size(), kMaxNameLength);
+    return Invalid("upload_id has ", header.id.size(), " bytes; the limit is ", kMaxNameLength);
   }
   if (!(header.ttl_seconds >= 0 && header.ttl_seconds <= kMaxTtlSeconds)) {
-    return Invalid("ttl_seconds is %g, but must be from 0 to %g", header.ttl_seconds,
+    return Invalid("ttl_seconds is ", header.ttl_seconds, ", but must be from 0 to ",
                    kMaxTtlSeconds);
   }
   if (header.shape.empty() || header.shape[0] == kUnknownLength) {
     return Invalid("array.shape must give every length, so that an upload's size is known");
   }
   const absl::StatusOr<int64_t> bytes = formats::ByteSize(header.dtype, header.shape);
-  return bytes.ok() ? bytes : Invalid("array.shape: %s", bytes.status().message());
+  return bytes.ok() ? bytes : Invalid("array.shape: ", bytes.status().message());
 }
 
 absl::Status CheckRange(const PartialUpload& upload, int64_t begin, int64_t end)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(upload.mutex) {
   if (begin < 0 || end < begin || end > upload.bytes || (begin == end && upload.bytes > 0)) {
-    return Invalid("range_begin and range_end are %d and %d, which is no part of %d bytes", begin,
-                   end, upload.bytes);
+    return Invalid("range_begin and range_end are ", begin, " and ", end, ", which is no part of ",
+                   upload.bytes, " bytes");
   }
   const auto next = upload.ranges.lower_bound(begin);
   if ((next != upload.ranges.end() && (next->first < end || next->first == begin)) ||
       (next != upload.ranges.begin() && std::prev(next)->second > begin)) {
-    return Invalid("range_begin and range_end are %d and %d, which overlaps another range", begin,
-                   end);
+    return Invalid("range_begin and range_end are ", begin, " and ", end,
+                   ", which overlaps another range");
   }
   if (upload.ranges.size() < kMaxRanges) return absl::OkStatus();
   return absl::ResourceExhaustedError(
@@ -106,8 +102,8 @@ RangeWriter::~RangeWriter() {
 
 absl::Status RangeWriter::Append(std::span<const std::byte> bytes) {
   if (std::ssize(bytes) > end_ - position_) {
-    return Invalid("chunk: more arrived than the %d bytes that the header announced",
-                   end_ - begin_);
+    return Invalid("chunk: more arrived than the ", end_ - begin_,
+                   " bytes that the header announced");
   }
   std::shared_ptr<std::byte> memory;
   {
@@ -123,8 +119,8 @@ absl::Status RangeWriter::Append(std::span<const std::byte> bytes) {
 
 absl::StatusOr<bool> RangeWriter::Finish() {
   if (position_ < end_) {
-    return Invalid("chunk: the call ended after %d of the %d bytes that the header announced",
-                   position_ - begin_, end_ - begin_);
+    return Invalid("chunk: the call ended after ", position_ - begin_, " of the ", end_ - begin_,
+                   " bytes that the header announced");
   }
   PartialUpload& upload = *upload_;
   std::lock_guard lock(upload.mutex);

@@ -4,7 +4,6 @@
 #ifndef SERVER_RPC_ACCUMULATOR_QUESTION_H_
 #define SERVER_RPC_ACCUMULATOR_QUESTION_H_
 
-#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"

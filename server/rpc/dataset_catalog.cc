@@ -13,6 +13,7 @@
 #include "server/rpc/decode.h"
 #include "server/rpc/exchange.h"
 #include "server/rpc/parse.h"
+#include "server/rpc/wire_enums.h"
 
 namespace gpureduce::server {
 namespace {
@@ -22,8 +23,6 @@ constexpr size_t kMaxDescriptionBytes = 4 << 20;
 // Larger ones, such as a whole model's configuration, would crowd out the rest.
 constexpr size_t kMaxAttributeBytes = 256 << 10;
 
-v1::DType WireType(DType dtype) { return static_cast<v1::DType>(static_cast<int>(dtype) + 1); }
-
 absl::StatusOr<std::string> Serialized(const google::protobuf::Message& description) {
   if (description.ByteSizeLong() < kMaxDescriptionBytes) return description.SerializeAsString();
   return absl::ResourceExhaustedError(
@@ -32,7 +31,7 @@ absl::StatusOr<std::string> Serialized(const google::protobuf::Message& descript
 }
 
 void EncodeNumbers(const stores::Numbers& numbers, v1::Array& array) {
-  array.set_dtype(WireType(numbers.dtype));
+  array.set_dtype(ToWire(numbers.dtype));
   if (numbers.list) array.add_shape(numbers.size());
   array.set_data(numbers.data);
 }
@@ -183,7 +182,7 @@ absl::StatusOr<std::string> PieceOfValues(const Dataset& slice, int64_t first,
                                           const EngineMemory& memory) {
   v1::FetchResponse response;
   v1::Array& array = *response.mutable_array();
-  array.set_dtype(WireType(slice.dtype));
+  array.set_dtype(ToWire(slice.dtype));
   array.mutable_shape()->Add(slice.placement.shape.begin(), slice.placement.shape.end());
   GPUREDUCE_ASSIGN_OR_RETURN(*array.mutable_data(), FetchValues(slice, first, memory));
   response.set_version(slice.version);
@@ -259,7 +258,7 @@ class FetchExchange final : public SingleExchange {
 
 void EncodeDataset(const Runtime& runtime, const Description& description, v1::Dataset& dataset) {
   dataset.set_name(description.name);
-  dataset.set_dtype(WireType(description.dtype));
+  dataset.set_dtype(ToWire(description.dtype));
   dataset.mutable_shape()->Add(description.shape.begin(), description.shape.end());
   dataset.set_file(description.file);
   dataset.set_ttl_seconds(description.ttl_seconds);

@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "kernels/api/status.h"
 #include "kernels/exact/statistics.h"
 #include "kernels/exact/term.h"
+#include "kernels/plan/invalid.h"
 #include "server/rpc/parse.h"
 
 namespace gpureduce::server {
@@ -21,15 +21,10 @@ static_assert(std::endian::native == std::endian::little, "values are used as th
 // The wire's enums are ours plus one, since 0 means "not set".
 static_assert(v1::DType_MAX == kNumDTypes && v1::Statistic_MAX == kStatisticRows);
 
-template <typename... Args>
-absl::Status Invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
-  return absl::InvalidArgumentError(absl::StrFormat(format, args...));
-}
-
 absl::StatusOr<std::optional<DType>> DecodeDType(std::string_view field, int number) {
   if (number == v1::DTYPE_UNSPECIFIED) return std::nullopt;
   if (number < 0 || number > kNumDTypes) {
-    return Invalid("%s is %d, but the types are 1 to %d", field, number, kNumDTypes);
+    return Invalid(field, " is ", number, ", but the types are 1 to ", kNumDTypes);
   }
   return static_cast<DType>(number - 1);
 }
@@ -39,8 +34,8 @@ absl::StatusOr<std::vector<Statistic>> DecodeStatistics(
   std::vector<Statistic> statistics;
   for (const int number : numbers) {
     if (number < 1 || number > kStatisticRows || (SetOf(number - 1) & kOnePass) == 0) {
-      return Invalid("%s[%d] is %d, which is not a statistic that a request may name", field,
-                     statistics.size(), number);
+      return Invalid(field, "[", statistics.size(), "] is ", number,
+                     ", which is not a statistic that a request may name");
     }
     statistics.push_back(static_cast<Statistic>(number - 1));
   }
@@ -68,13 +63,13 @@ absl::StatusOr<std::vector<Number>> DecodeNumbers(std::string_view field, const 
   GPUREDUCE_ASSIGN_OR_RETURN(const WireArray array, DecodeArray(field, message));
   const size_t size = SizeOf(array.dtype);
   if (array.values.size() % size != 0) {
-    return Invalid("%s.data has %d bytes, which is not a whole number of %s values", field,
-                   array.values.size(), Name(array.dtype));
+    return Invalid(field, ".data has ", array.values.size(),
+                   " bytes, which is not a whole number of ", Name(array.dtype), " values");
   }
   const size_t count = array.values.size() / size;
   if (count < least || count > most) {
-    return Invalid("%s has %d values, but takes %s %d", field, count,
-                   least == most ? "exactly" : "at most", most);
+    return Invalid(field, " has ", count, " values, but takes ",
+                   least == most ? "exactly" : "at most", " ", most);
   }
   std::vector<Number> numbers(count);
   for (size_t i = 0; i < count; ++i) {
@@ -104,7 +99,7 @@ absl::Status DecodeOperand(const std::string& field, const v1::Operand& message,
                            std::optional<Operand>& operand,
                            std::optional<DatasetReference>& reference) {
   if (message.has_dataset()) {
-    if (message.streamed()) return Invalid("%s.streamed is set, but they are a dataset", field);
+    if (message.streamed()) return Invalid(field, ".streamed is set, but they are a dataset");
     GPUREDUCE_ASSIGN_OR_RETURN(reference, DecodeReference(field + ".dataset", message.dataset()));
     return absl::OkStatus();
   }
@@ -137,13 +132,12 @@ absl::Status DecodeHistogram(const v1::Histogram& message, Request& request) {
     return absl::OkStatus();
   }
   if (equal.bins < 1 || equal.bins > kMaxBins) {
-    return Invalid("histogram.bins is %d, but without edges it must be 1 to %d", equal.bins,
+    return Invalid("histogram.bins is ", equal.bins, ", but without edges it must be 1 to ",
                    kMaxBins);
   }
   if (!(equal.low < equal.high && std::isfinite(equal.high - equal.low))) {
-    return Invalid(
-        "histogram.low and high are %g and %g, but high - low must be finite and positive",
-        equal.low, equal.high);
+    return Invalid("histogram.low and high are ", equal.low, " and ", equal.high,
+                   ", but high - low must be finite and positive");
   }
   request.equal_bins = equal;
   return absl::OkStatus();
@@ -158,9 +152,9 @@ absl::Status CheckNoFinishOptions(const v1::ReduceRequest& message, Sender sende
   }
   if (message.ddof() == 0 && message.result_dtype() == v1::DTYPE_UNSPECIFIED)
     return absl::OkStatus();
-  return Invalid(
-      "%1$s is set with return_state, but a state is not rounded yet: set finish.%1$s in Merge",
-      message.ddof() != 0 ? "ddof" : "result_dtype");
+  const std::string_view option = message.ddof() != 0 ? "ddof" : "result_dtype";
+  return Invalid(option, " is set with return_state, but a state is not rounded yet: set finish.",
+                 option, " in Merge");
 }
 
 std::optional<uint64_t> ReadVarint(ByteReader& bytes) {
@@ -178,8 +172,8 @@ std::optional<uint64_t> ReadVarint(ByteReader& bytes) {
 absl::StatusOr<DatasetReference> DecodeReference(std::string_view field,
                                                  const v1::DatasetSlice& message) {
   if (message.slice_size() > kMaxRank + 1) {
-    return Invalid("%s.slice has %d indices, but a dataset has at most %d axes", field,
-                   message.slice_size(), kMaxRank);
+    return Invalid(field, ".slice has ", message.slice_size(),
+                   " indices, but a dataset has at most ", kMaxRank, " axes");
   }
   DatasetReference reference{.name = message.name(),
                              .instance_id = message.instance_id(),
@@ -199,8 +193,8 @@ absl::StatusOr<DatasetReference> DecodeReference(std::string_view field,
       if (index.range().has_step()) range.step = index.range().step();
       reference.slice.emplace_back(range);
     } else {
-      return Invalid("%s.slice[%d] has none of position, range, ellipsis and positions", field,
-                     reference.slice.size());
+      return Invalid(field, ".slice[", reference.slice.size(),
+                     "] has none of position, range, ellipsis and positions");
     }
   }
   return reference;
@@ -218,8 +212,8 @@ absl::StatusOr<ByteReader> ReadShared(const v1::SharedBytes& place, std::string_
   if (buffer.empty()) return Invalid("shared is set, but the call names no gpureduce-input-buffer");
   if (place.offset() < 0 || place.size() < 1 ||
       place.size() > std::ssize(buffer) - place.offset()) {
-    return Invalid("shared.offset and size are %d and %d, which is no part of %d bytes",
-                   place.offset(), place.size(), buffer.size());
+    return Invalid("shared.offset and size are ", place.offset(), " and ", place.size(),
+                   ", which is no part of ", buffer.size(), " bytes");
   }
   return ByteReader(buffer.substr(place.offset(), place.size()));
 }
@@ -238,18 +232,18 @@ absl::StatusOr<WireArray> DecodeArray(std::string_view field, const v1::Array& a
   for (const auto& [type, bytes] : typed) {
     if (bytes.empty()) continue;
     if (!decoded.values.empty()) {
-      return Invalid("%s.%s_values is set, but so is another of the fields that hold values", field,
-                     Name(type));
+      return Invalid(field, ".", Name(type),
+                     "_values is set, but so is another of the fields that hold values");
     }
     if (dtype && dtype != type) {
-      return Invalid("%s.dtype is %s, but the values are in %s.%s_values", field, Name(*dtype),
-                     field, Name(type));
+      return Invalid(field, ".dtype is ", Name(*dtype), ", but the values are in ", field, ".",
+                     Name(type), "_values");
     }
     dtype = type;
     decoded.values = bytes;
     decoded.typed = true;
   }
-  if (!dtype) return Invalid("%s.dtype is not set, and no typed field has values", field);
+  if (!dtype) return Invalid(field, ".dtype is not set, and no typed field has values");
   decoded.dtype = *dtype;
   return decoded;
 }
@@ -316,8 +310,8 @@ absl::StatusOr<v1::Frame::KindCase> FrameReader::Next() {
   if (!frame) {
     return Invalid(
         "the message is not a ReduceStreamRequest: it holds more than frames, the only field that "
-        "this server (version %s) knows",
-        GPUREDUCE_VERSION);
+        "this server (version ",
+        GPUREDUCE_VERSION, ") knows");
   }
 
   all_known_ = absl::OkStatus();
@@ -366,8 +360,8 @@ absl::Status FrameReader::FindSharedPayload() {
   // Or one message could keep a thread copying for minutes.
   shared_bytes_ += payload_.size();
   if (shared_bytes_ <= buffer_.size()) return absl::OkStatus();
-  return Invalid("shared: the frames of one message name more than the buffer's %d bytes",
-                 buffer_.size());
+  return Invalid("shared: the frames of one message name more than the buffer's ", buffer_.size(),
+                 " bytes");
 }
 
 }  // namespace gpureduce::server

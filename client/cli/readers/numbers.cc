@@ -138,6 +138,13 @@ Parsed ParsePlain(std::string_view text, DType dtype, std::byte* out) {
   return ParseInteger(text, dtype, out);
 }
 
+// A stored value of a float type, all of which widen to a double exactly.
+double FloatAt(const std::byte* stored, DType dtype) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, stored, SizeOf(dtype));
+  return NumberOfBits(bits, dtype).nearest;
+}
+
 bool IsNumberWith(std::string_view text, char decimal) {
   std::byte unused[sizeof(double)];
   return !IsMissing(text) &&
@@ -153,12 +160,6 @@ Parsed ParseNumber(std::string_view text, DType dtype, NumberStyle style, std::b
   }
   if (IsMissing(text)) return IsFloat(dtype) ? ParsePlain("nan", dtype, out) : Parsed::kMissing;
   return ParsePlain(Normalize(text, style), dtype, out);
-}
-
-double FloatAt(const std::byte* stored, DType dtype) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, stored, SizeOf(dtype));
-  return NumberOfBits(bits, dtype).nearest;
 }
 
 bool RoundsInteger(std::string_view text, DType dtype, NumberStyle style, const std::byte* stored) {

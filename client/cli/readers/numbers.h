@@ -22,9 +22,6 @@ enum class Parsed { kOk, kNotANumber, kMissing, kOutOfRange };
 // Stores the value of `dtype` nearest to `text` at `out`. For a float, a missing value is NaN.
 Parsed ParseNumber(std::string_view text, DType dtype, NumberStyle style, std::byte* out);
 
-// A stored value of a float type, all of which widen to a double exactly.
-double FloatAt(const std::byte* stored, DType dtype);
-
 // Whether `text` is written as an integer, and ParseNumber stored another number for it.
 bool RoundsInteger(std::string_view text, DType dtype, NumberStyle style, const std::byte* stored);
 
