@@ -69,7 +69,10 @@ bool NeedsFiniteMark(const Reduction& reduction, std::span<const std::optional<D
   if (CountsNans(reduction)) return true;
   if (SkipsNans(reduction)) return false;
   return std::ranges::any_of(std::array{kWeights, kMinus, kOther}, [&](int which) {
-    if (datasets[which]) return IsFloat(datasets[which]->dtype) && !IsNan(datasets[which]->mark);
+    if (const std::optional<Dataset>& dataset = datasets[which]) {
+      // If its mark is NaN, all its NaNs are gaps. But inf - inf is a NaN that is no gap.
+      return IsFloat(dataset->dtype) && (which == kMinus || !IsNan(dataset->mark));
+    }
     const std::optional<Operand>& operand = reduction.*kOperandFields[which];
     return operand && MayMakeNans(*operand, reduction.return_state);
   });

@@ -150,6 +150,15 @@ def test_leaving_out_gaps_does_not_hide_an_operands_nan(served, gappy):
     assert served.stats("a.nc:x", minus=minus, skipna=True)["sum"] == 14
 
 
+@pytest.mark.parametrize("y", [[np.inf, 1, 1, 1], [np.inf, 1, 1, NAN]])
+def test_leaving_out_gaps_does_not_hide_the_difference_of_two_infinities(served, y):
+    data = xr.Dataset({"x": ("t", [np.inf, NAN, 4, 1]), "y": ("t", np.array(y, float))})
+    save(data, served.folder / "a.nc")
+    minus = {"dataset": dataset("a.nc:y")}
+    assert np.isnan(served.stats("a.nc:x", minus=minus)["sum"])
+    assert served.stats("a.nc:x", minus=minus, skipna=True)["sum"] == 3
+
+
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_group_describes_its_variables(served, kind):
     attrs = {"units": "°C", "levels": np.int32([1, 2]), "limit": NAN, "one": 1.5}
