@@ -94,7 +94,9 @@ void Conclude(const Differences& differences, int64_t output, double tolerance, 
   for (const Statistic statistic : {kMax, kRms, kArgmax, kCountNonzero}) {
     match.report.push_back(FieldAt(*answer.Find(statistic), output));
   }
-  const auto mismatches = answer.Find(kCountNan)->At<int64_t>(output);
+  // Only a variable has gaps, and that is compared alone.
+  const int64_t mismatches =
+      answer.Find(kCountNan)->At<int64_t>(output) + differences.gap_mismatches;
   match.report.emplace_back("nan_mismatches", mismatches);
   match.differs = mismatches > 0 || answer.Find(kMax)->At<double>(output) > tolerance;
 }
@@ -123,7 +125,7 @@ absl::Status MeasureMatches(const SurveyFlags& flags, const Contents& a, const C
       std::vector<const NamedArray*> arrays(pass.size());
       std::ranges::transform(pass, arrays.begin(), side);
       GPUREDUCE_ASSIGN_OR_RETURN(ArrayValues values, contents.Read(arrays, progress));
-      return Side{std::move(values), arrays[0]->dtype};
+      return Side{std::move(values), arrays[0]->dtype, arrays[0]->mark};
     };
     GPUREDUCE_ASSIGN_OR_RETURN(Side side_a, open(a, &Match::a));
     GPUREDUCE_ASSIGN_OR_RETURN(Side side_b, open(b, &Match::b));

@@ -60,6 +60,25 @@ void ZeroEqualSpecials(std::string& a, DType a_dtype, Operand& b) {
   ZeroEqualSpecialsAs<uint64_t>(a, a_dtype, b);
 }
 
+bool HasIntegerMark(const Side& side) { return side.mark && !std::isnan(*side.mark); }
+
+// Treats the gaps of integers as NaNs are treated: two of either become zeros, and the mask that
+// this returns leaves out one that lies beside a number.
+Operand MaskIntegerGaps(const Side& a, std::string& a_values, const Side& b, Operand& b_values) {
+  Operand mask{.dtype = DType::kUint8,
+               .shape = b_values.shape,
+               .data = std::string(a_values.size() / SizeOf(a.dtype), 1)};
+  for (int64_t i = 0; i < std::ssize(mask.data); ++i) {
+    const Number x = client::NumberAt(a_values, a.dtype, i);
+    const Number y = client::NumberAt(b_values.data, b.dtype, i);
+    if (x != a.mark && y != b.mark) continue;
+    mask.data[i] = (x == a.mark || std::isnan(x)) && (y == b.mark || std::isnan(y)) ? 1 : 0;
+    std::memset(&a_values[i * SizeOf(a.dtype)], 0, SizeOf(a.dtype));
+    std::memset(&b_values.data[i * SizeOf(b.dtype)], 0, SizeOf(b.dtype));
+  }
+  return mask;
+}
+
 }  // namespace
 
 absl::StatusOr<Differences> MeasureDifferences(Reducer& reducer, Side a, Side b, int64_t columns) {
@@ -89,6 +108,10 @@ absl::StatusOr<Differences> MeasureDifferences(Reducer& reducer, Side a, Side b,
                    .return_state = true,
                    .part = Part{.offset = {start}},
                    .absolute = true};
+    if (HasIntegerMark(a) || HasIntegerMark(b)) {
+      part.where = MaskIntegerGaps(a, block, b, subtracted);
+      differences.gap_mismatches += std::ranges::count(part.where->data, 0);
+    }
     part.minus = std::move(subtracted);
     std::string_view rest = block;
     GPUREDUCE_ASSIGN_OR_RETURN(const Answer answer,

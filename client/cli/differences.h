@@ -4,6 +4,7 @@
 #define CLIENT_CLI_DIFFERENCES_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "client/cli/contents.h"
 #include "client/cli/reducer.h"
@@ -18,11 +19,15 @@ struct Differences {
   // count_nonzero, and count_nan for the NaNs beside a number, which the others leave out. Two
   // NaNs, or two equal infinities, differ by 0.
   Answer answer;
+  // The gaps of 64-bit integers that lie beside a number. They are left out of `answer`.
+  int64_t gap_mismatches = 0;
 };
 
 struct Side {
   ArrayValues values;
   DType dtype;
+  // What stands for its gaps. That is NaN, but for 64-bit integers, which no float holds.
+  std::optional<Number> mark;
 };
 
 // Reads both sides to their ends, a block at a time. Each of their rows has `columns` values.

@@ -124,6 +124,24 @@ def test_describe_and_diff_have_a_row_for_each_variable(served, cli):
     assert (row["max"], row["nan_mismatches"]) == (2, 1)
 
 
+@pytest.mark.parametrize("dtype", ["i4", "i8", "u8", "f8"])
+def test_to_diff_the_gaps_of_64_bit_integers_are_nans_too(served, cli, dtype):
+    def compared(values, status, fill):
+        for name, v, encoding in (
+            ("a.nc", [1, NAN, NAN, 5], {"dtype": "i8", "_FillValue": 9}),
+            ("b.nc", values, {"dtype": dtype, "_FillValue": fill}),
+        ):
+            data = xr.Dataset({"v": ("t", np.array(v, float))})
+            data.to_netcdf(served.folder / name, encoding={"v": encoding})
+        row = cli("diff", "a.nc", "b.nc", "--json", status=status)["v"]
+        assert cli("diff", "b.nc", "a.nc", "--json", status=status)["v"] == row
+        return row["max"], row["nan_mismatches"]
+
+    assert compared([1, NAN, NAN, 5], 0, fill=77) == (0, 0)
+    assert compared([1, 9, 9, 5], 3, fill=None) == (0, 2)
+    assert compared([NAN, 2, NAN, 8], 3, fill=77) == (3, 2)
+
+
 def test_a_servers_files_are_listed_and_reduced(served, cli):
     save(served.folder / "a.nc")
     save(served.folder / "b.zarr")
