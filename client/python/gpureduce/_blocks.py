@@ -65,7 +65,7 @@ def deepened(
 
 
 def cohorts(keys: Array, num_groups: int, chunks: Sequence[int]) -> Cohorts | None:
-    """Moves each bound between chunks on to where no group spans it, unless that is too far."""
+    """Moves each bound between chunks to the next that splits no group, if that is near."""
     if keys.size == 0 or keys.min() < -1 or keys.max() >= num_groups:  # The server names a bad key.
         return None
     keys = keys.astype(np.int64)

@@ -151,7 +151,7 @@ class Client(StatisticMethods, TableMethods):
         bins, range: As in `histogram`, for count alone.
     """
 
-    _settings: dict[str, Any] | None = None  # What Dask's workers give `connect` to get its like
+    _settings: dict[str, Any] | None = None  # What a Dask worker passes to `connect`
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
@@ -334,7 +334,8 @@ class Client(StatisticMethods, TableMethods):
         results = _jobs.merge(call, states, finish).results()
         if "count" in results:
             return results
-        # Every state holds it. Had `partial` added it, other clients' states would not merge.
+        # Every state has a count, even one that was not asked for it. `partial` does not ask,
+        # since its states would then not merge with those of other clients.
         count = pb.Finish(statistics=[pb.STATISTIC_COUNT])
         return _jobs.merge(call, states, count).results() | results
 

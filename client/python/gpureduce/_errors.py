@@ -1,9 +1,10 @@
 """The errors and warnings that callers see."""
 
+import contextlib
 import difflib
 import inspect
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import grpc
@@ -33,6 +34,15 @@ class TooManyOutputsError(Error):
 
 def invalid(message: str) -> InvalidArgumentError:
     return InvalidArgumentError(grpc.StatusCode.INVALID_ARGUMENT, message)
+
+
+@contextlib.contextmanager
+def placing(where: str) -> Iterator[None]:
+    """Says where an InvalidArgumentError arose, before its message."""
+    try:
+        yield
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(error.code, f"{where}: {error}", error.request_id) from None
 
 
 class _UnknownOptionError(InvalidArgumentError, TypeError):

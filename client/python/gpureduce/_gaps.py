@@ -77,7 +77,7 @@ class _StreamedMask(Source):
 
 
 def _needs_mask(question: Question, dtype: np.dtype[Any]) -> bool:
-    """A state with one count of the census holds them all, and a NaN would be among them."""
+    """Integers have no NaN. And any census counts NaNs, so a gap sent as NaN would be counted."""
     return not is_float(dtype) or not CENSUS.isdisjoint(question.statistics)
 
 
@@ -117,7 +117,7 @@ def _with_mask(question: Question, mask: Source) -> Question:
 
 
 def _sent(question: Question, y: X) -> X:
-    """As it goes beside a mask."""
+    """What to send of `y` once a mask leaves out its gaps."""
     if isinstance(y, Source) and _needs_mask(question, y.dtype):
         return cast(X, y.unmasked())
     return y

@@ -165,7 +165,7 @@ def concatenated(labels: Sequence[Labels | None]) -> Labels | None:
 
 
 def warn_of_unlabelled(own: Labels, axes: Iterable[int], other: str, start: int = 0) -> None:
-    """These axes meet `other`. Rows that are only numbered, from `start`, lose nothing by it."""
+    """Warns if `other` ignores the labels of these axes, unless they just count from `start`."""
     for axis in axes:
         index = own.axes[axis].index
         numbered = is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (
@@ -203,7 +203,7 @@ class RowFinder:
 
 
 def _names_matter(*arrays: Labels) -> bool:
-    """They do in xarray, but for those that it makes up when it is given none."""
+    """Whether all are xarray's, with names of dimensions that are not its own dim_0, dim_1..."""
     return all(
         each.strict and not all(re.fullmatch(r"dim_\d+", str(name)) for name in each.names)
         for each in arrays

@@ -21,7 +21,7 @@ KEYS_ADVICE = (
     "keys must be integers, with -1 for none; pandas.factorize(keys) or "
     "numpy.unique(keys, return_inverse=True) numbers any others"
 )
-# What mends the values would not mend these.
+# The usual advice, such as to pass skipna, would not help with these options.
 _ADVICE = {"groups": KEYS_ADVICE, "offsets": "offsets must be integers"}
 
 

@@ -29,7 +29,7 @@ class Kind:
     def device(self, x: Any) -> int | None:
         """The number of its CUDA device, or HOST. It is None if NumPy must read the array."""
         device = _dlpack.device_of(x)
-        # It may have nulls or labels.
+        # NumPy's way keeps any nulls or labels, which DLPack would drop.
         return None if device == HOST and hasattr(x, "__array__") else device
 
     def check(self, x: Any) -> None:

@@ -20,7 +20,7 @@ from gpureduce._client import Client, connect
 from gpureduce._columns import is_a
 from gpureduce._convert import wire_dtype
 from gpureduce._dataset import Dataset
-from gpureduce._errors import InvalidArgumentError, check_options, invalid
+from gpureduce._errors import check_options, invalid, placing
 from gpureduce._proto import reduce_pb2 as pb
 from gpureduce._question import (
     CENSUS,
@@ -219,7 +219,8 @@ def _graph(
 
     boxes: dict[str, Any] = {"dtype": object, "meta": np.empty((0,) * x.ndim, object)}
     ones = tuple((1,) * blocks for blocks in x.numblocks)
-    # Dask takes tasks of one name for the same work. No hash would do: a dataset may be replaced.
+    # Dask reuses the results of tasks with the same name. So the name is random, and not a hash
+    # of the question, since a dataset may have been replaced.
     unique = f"gpureduce-reduce-{uuid.uuid4().hex}"
     finished = da.map_blocks(tasks.reduce, x, *beside.values(), chunks=ones, name=unique, **boxes)
     if merges:
@@ -259,7 +260,7 @@ def _graph(
 
 
 def _rechunked(x: da.Array, question: Question) -> tuple[da.Array, Question, tuple[int, ...]]:
-    """Spares states where it can. If blocks hold whole groups, it also gives the groups of each."""
+    """Rechunks to need few states. If blocks hold whole groups, it gives how many each has."""
     chunks = x.chunks
     found = _find_cohorts(chunks, question)
     if not found and question.quantiles:
@@ -339,7 +340,7 @@ class _Tasks:
 
     def reduce(self, block: Array, *beside: Array, block_info: dict[Any, Any]) -> Array:
         location, whole = block_info[0]["array-location"], block_info[0]["shape"]
-        # Along a kept axis no block meets another, so there it stands for the whole array.
+        # Blocks do not merge along a kept axis, so there each is described as the whole array.
         offset, shape = [0] * block.ndim, list(block.shape)
         for axis in self.reduced:
             offset[axis], shape[axis] = location[axis][0], whole[axis]
@@ -358,11 +359,9 @@ class _Tasks:
             cut = question.cut_axis(block.ndim) or 0
             question.num_groups = self.cohorts[block_info[0]["chunk-location"][cut]]
         reduce = _spread.state if self.merges else _spread.results
-        try:
+        # A position in an error counts from the block's start.
+        with placing(f"in the block at {location}"):
             answer = reduce(self._call(), question, block)
-        except InvalidArgumentError as error:  # A position in it counts from the block's start.
-            message = f"in the block at {location}: {error}"
-            raise InvalidArgumentError(error.code, message, error.request_id) from None
         return _box(answer, block.ndim)
 
     def merge(self, states: Array, **_: Any) -> Array:

@@ -56,7 +56,7 @@ def local(device: int | None = None, backend: str = "auto") -> Client:
 
 
 class LocalClient(Client):
-    """Adds to `Client` what a caller beside the engine expects: results of its own kind, soon."""
+    """Adds to `Client` results of the input's kind, and a quick way for repeated questions."""
 
     _pool: LocalPool
 

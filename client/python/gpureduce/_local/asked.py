@@ -45,7 +45,7 @@ def array_of(role: str, x: Source | Dataset | None) -> Any:
 
 
 def counts_booleans(role: str, array: Any) -> bool:
-    """Their bytes must be looked at first, since a true one may be any but 0, as in an image."""
+    """Whether booleans would be read as numbers, which is wrong if a true byte is not 1."""
     if array is None or role == "where":
         return False
     kind = _tensors.kind_of(array)
@@ -128,7 +128,7 @@ class Asked:
         except Error as error:
             if error.code != grpc.StatusCode.RESOURCE_EXHAUSTED or self._leader is None:
                 raise
-        # In a long run, the caller's library comes to hold all the memory that it does not use.
+        # The GPU's free memory may all be in the cache of the caller's library, so empty that.
         (self._leader[1] or _tensors.OTHER).empty_cache(self._leader[2])
         return checked(answer(*arguments))
 

@@ -62,7 +62,10 @@ class Owned:
         return ctypes.byref(self._as_parameter_)
 
     def is_ours(self, process: Callable[[], int] = os.getpid) -> bool:
-        """A child of a fork has none of its threads, and can neither use nor free it."""
+        """A child of a fork has none of its threads, and can neither use nor free it.
+
+        `process` is bound here, since `os` may be gone when `__del__` runs at exit.
+        """
         return self._process == process()
 
     def __del__(self) -> None:

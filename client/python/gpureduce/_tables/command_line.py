@@ -39,7 +39,7 @@ def decode(data: bytes) -> list[Stored]:
     asked = tuple(Output(Measure(name), statistic) for name in names for statistic in header.names)
     query = Query(tuple(keys), asked, header.has(records.SKIPNA))
     types = dict.fromkeys(names, named_type(_type_name(header.dtype)))
-    # Every output has its count, so this changes none of them.
+    # Every record holds a count, so naming it in the header leaves the records as they are.
     header = header._replace(statistics=header.statistics | _COUNT)
 
     layers: dict[int, list[int]] = {}

@@ -35,7 +35,7 @@ _FETCHED_AT_ONCE = 1 << 22
 
 
 def fetched(gpu: Client, vector: Vector) -> Array:
-    """A dataset's values, each as the greatest of a segment of one."""
+    """A vector's values. A dataset's come as maxima of segments of one, which any server gives."""
     if not isinstance(vector, Dataset):
         return vector
     values = np.empty(vector.shape, vector.dtype)

@@ -80,7 +80,7 @@ def _coded_texts(metadata: Any) -> list[str]:
 
 
 def _check_microseconds(file: Path, name: str, rows: int) -> None:
-    """Nanoseconds wrap around, but whole microseconds still wrap to the same number."""
+    """Refuses timestamps that microseconds would round. Both sides of the test overflow alike."""
 
     def read(unit: str) -> Iterator[Any]:
         with pq.ParquetFile(file, coerce_int96_timestamp_unit=unit) as parquet:
@@ -116,7 +116,7 @@ def _files(path: str) -> list[Path]:
 
 
 def _matches(pattern: str) -> Iterator[Path]:
-    """A wildcard passes over what a folder does, unless the pattern spells such a name's start."""
+    """Leaves out names that start with "." or "_", unless the pattern itself starts them so."""
     spelled = [part for part in Path(pattern).parts if not _holds_data(part)]
     for match in map(Path, glob.iglob(pattern, recursive=True)):
         odd = (part for part in match.parts if not _holds_data(part))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from gpureduce._errors import InvalidArgumentError, invalid
+from gpureduce._errors import invalid, placing
 from gpureduce._state import State
 from gpureduce._tables import measures, records
 from gpureduce._tables.batches import NO_KIND, Batch, Kind, disagreement
@@ -104,11 +104,8 @@ class Partial:
                 total = list(itertools.starmap(Totals.merged, pairs))
             self._unrounded[measure] = total
         elif states:
-            try:
+            with placing(f"column {measure.column!r}"):
                 self._unrounded[measure] = self._gpu.merge(states) if states[1:] else states[0]
-            except InvalidArgumentError as error:
-                message = f"column {measure.column!r}: {error}"
-                raise InvalidArgumentError(error.code, message, error.request_id) from None
 
 
 def _placed(held: Records | list[Totals] | None, places: Array) -> Unrounded:

@@ -107,7 +107,7 @@ class Resident:
         codes, labels = _numbered(by, Batch.of(self.rows, keys))
         for name, (_, texts) in own.items():
             labels[name] = texts[name].take(labels[name])
-        # Were the table gone, nothing would ever drop what is put now.
+        # If the table has been dropped or replaced, nothing would ever drop these new parts.
         if find(gpu, self.name).version != self.version:
             raise Error(grpc.StatusCode.NOT_FOUND, f"the table {self.name!r} has been replaced")
         return self._put_grouping(gpu, by, codes, labels), labels

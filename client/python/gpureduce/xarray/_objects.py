@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from gpureduce import _operands
-from gpureduce._errors import InvalidArgumentError, invalid, warn
+from gpureduce._errors import invalid, placing, warn
 from gpureduce._wire import is_float
 from gpureduce.xarray import _remote, _variables
 from gpureduce.xarray._grouping import Grouping
@@ -21,7 +21,7 @@ from gpureduce.xarray._variables import QUANTILE, Reduction
 Dims = Hashable | Iterable[Hashable] | EllipsisType | None
 
 _VALUES, _KEYS = "<gpureduce values>", "<gpureduce keys>"
-# Of one value, these are that value.
+# These statistics of a single value are that value.
 _IDENTITIES = ("sum", "mean", "min", "max", "median", "quantile")
 
 
@@ -220,10 +220,8 @@ def _of_member(
             return dict.fromkeys(reduction.statistics, x.copy(deep=False))
         warn(f"{name!r} is left out, since it holds {x.dtype} values and not numbers")
         return {}
-    try:
+    with placing(f"in {name!r}"):
         results = _variables.reduce(x, operands, dims, grouping, reduction)
-    except InvalidArgumentError as error:
-        raise InvalidArgumentError(error.code, f"in {name!r}: {error}", error.request_id) from None
     if untouched and not operands and reduction.options.keys() <= {"skipna", "ddof"}:
         unchanged = [key for key in results if key in _IDENTITIES and (x.ndim or key != QUANTILE)]
         return results | dict.fromkeys(unchanged, x.copy(deep=False))

@@ -68,7 +68,7 @@ def open_dataset(
     for key, own in remote.items():
         each = dataset.variables[key]
         dtype = each.dtype
-        if own._missing and dtype.kind in "iu":  # xarray does that for units such as "days".
+        if own._missing and dtype.kind in "iu":  # xarray leaves "days" and such as integers.
             dtype = np.promote_types(own.dtype, np.float32)
         along = [labels[dim] for dim in each.dims if dim in labels]
         each.data = RemoteArray(client, own, dtype, range(own.ndim), along)

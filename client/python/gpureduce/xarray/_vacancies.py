@@ -17,7 +17,7 @@ NAN_IF_EMPTY = ("sum", "norm")
 
 
 class Vacancies:
-    """A result's type depends on what is known before any value is read, so a lazy one has it."""
+    """Chooses a result's type without reading any value, since a lazy result needs it first."""
 
     def __init__(self, values: Any, options: dict[str, Any], later_axes: int, min_count: int):
         self._min_count = min_count
