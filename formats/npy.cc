@@ -90,8 +90,8 @@ absl::Status ParseType(std::string_view descr, StoredArray& array) {
         "its type is one opaque byte, as NumPy stores float8_e4m3fn and several other types alike; "
         "save it as safetensors, which names the type");
   }
-  // No type but bfloat16 is stored as two opaque bytes.
-  // An array that was loaded and saved again has lost its byte order.
+  // Only bfloat16 is stored as two opaque bytes. It is "<V2", or "|V2" if NumPy has loaded it and
+  // saved it again.
   array.dtype = DType::kBfloat16;
   if (descr == "<V2" || descr == "|V2") return absl::OkStatus();
   return absl::InvalidArgumentError(

@@ -14,7 +14,7 @@ absl::StatusOr<int64_t> ByteSize(DType dtype, std::span<const int64_t> shape) {
     return absl::InvalidArgumentError(
         absl::StrCat("the array has ", shape.size(), " axes; the limit is ", kMaxRank));
   }
-  // An empty axis must not hide the others, which strides and output shapes still multiply.
+  // The other axes are checked even if one is empty, since strides and output shapes multiply them.
   int64_t bytes = SizeOf(dtype);
   for (const int64_t length : shape) {
     if (length < 0 || length > kMaxBytes / bytes) {

@@ -35,7 +35,8 @@ class Call {
  private:
   Call(std::shared_ptr<Service> service, server::Method method);
 
-  // Steps at each ring until `ready`, and returns whether that came by the deadline.
+  // Steps each time that the bell rings until `ready`, and returns whether that came by the
+  // deadline.
   template <typename Ready>
   bool StepUntil(std::unique_lock<std::mutex>& lock, server::Clock::time_point deadline,
                  Ready ready);

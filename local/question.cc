@@ -172,7 +172,7 @@ absl::Status Question::FindDatasets() {
 }
 
 absl::Status Question::MakeLayout(const Spec& spec) {
-  // The caller is about to allocate them.
+  // This is checked now, because the caller allocates the results before it asks for the answer.
   if (const int64_t most = EngineOptions().max_outputs; spec.OutputsAtLeast() > most) {
     return absl::ResourceExhaustedError(absl::StrCat("the job has at least ", spec.OutputsAtLeast(),
                                                      " outputs; max_outputs is ", most));

@@ -29,12 +29,12 @@ void Bell::Await(uint64_t rings, server::Clock::time_point deadline) {
 }
 
 absl::StatusOr<std::shared_ptr<Service>> Service::Start(Backend backend, int device) {
-  // The caller gets each failure as an error, and needs no line about it too.
+  // Failures reach the caller as errors, so they are not logged as well.
   static std::once_flag quiet;
   std::call_once(quiet, server::SetUpLogging, server::LogFormat::kText, server::LogLevel::kError);
 
   const KeptContext kept(backend != Backend::kCpu);
-  // A wrong number is no reason to use the CPU.
+  // Even with "auto", a GPU's number that is too high is an error, and not a reason to use the CPU.
   if (const int count = backend == Backend::kCpu ? 0 : DeviceCount();
       count > 0 && device >= count) {
     return Invalid("device is ", device, ", but the last GPU here is ", count - 1);
@@ -102,7 +102,7 @@ void Service::Tend(const std::stop_token& stop) {
   while (!stopped.wait_for(lock, stop, kRestAfter, [&] { return stop.stop_requested(); })) {
     if (!std::exchange(had_jobs_, false) && calls_with_jobs_ == 0 &&
         runtime_.batcher.WaitUntilIdle({})) {
-      // Again each time, since a Wake that failed may have got halfway.
+      // This runs even if it is not awake, since a Wake that failed may have taken some memory.
       engine_->Rest();
       awake_ = false;
     }

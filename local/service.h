@@ -45,7 +45,8 @@ class Service {
   // For a call that `bell` wakes. `reporter` must outlive it.
   server::CallContext ContextFor(const server::Reporter& reporter, std::shared_ptr<Bell> bell);
 
-  // A call that runs jobs lies between these two. The engine rests while there is none.
+  // A call that runs jobs calls these at its start and its end. The engine rests while there is
+  // none.
   absl::Status BeginJobs();
   void EndJobs();
 
@@ -65,7 +66,7 @@ class Service {
 
   std::mutex mutex_;
   int calls_with_jobs_ ABSL_GUARDED_BY(mutex_) = 0;
-  // Since the last look, and at all since the engine last rested.
+  // Whether any call with jobs has ended since Tend last looked.
   bool had_jobs_ ABSL_GUARDED_BY(mutex_) = false;
   bool awake_ ABSL_GUARDED_BY(mutex_) = true;
   std::jthread thread_;

@@ -182,7 +182,8 @@ absl::Status Serve(Options options, ExecutorFactory choose_executor) {
        {"max_dataset_bytes", absl::StrCat(options.limits.max_dataset_bytes)}});
   GPUREDUCE_ASSIGN_OR_RETURN(const std::span<std::byte> staging,
                              executor.AllocateStaging(options.limits.max_queue_bytes));
-  // A memory limit that is too low should show now, and not under the first heavy load.
+  // Touching every page makes a memory limit that is too low show now, and not under the first
+  // load.
   std::ranges::fill(staging, std::byte{0});
 
   Server server(options, *engine, staging);

@@ -23,7 +23,7 @@ Descriptor OpenBeneath(const std::string& directory, const std::string& path) {
   std::error_code error;
   fs::path root;
   fs::path inside;
-  // Nothing is outside the root of the file system.
+  // Under "/", no path can lead outside, so ".." and absolute paths are allowed.
   if (path.find('\0') == std::string::npos && (directory == "/" || GoesDown(path))) {
     root = fs::canonical(directory, error);
     if (!error) inside = fs::canonical(root / path, error).lexically_relative(root);

@@ -125,7 +125,8 @@ absl::StatusOr<std::optional<GroupContents>> Catalog::OpenGroup(const std::strin
   GPUREDUCE_ASSIGN_OR_RETURN(contents.attributes, found->files.GroupAttributes(group));
   for (const std::string& each : names) {
     absl::StatusOr<Variable> variable = found->files.Open(each);
-    // A variable must not go missing for a reason that may pass.
+    // A temporary failure fails the call, so that the client tries again and does not lose a
+    // variable.
     if (absl::IsUnavailable(variable.status())) return variable.status();
     contents.members.push_back({each.substr(group.empty() ? 0 : group.size() + 1),
                                 DatasetName(found->path, each), std::move(variable)});
@@ -243,7 +244,7 @@ class Catalog::Lister {
 
 absl::StatusOr<std::string> Catalog::List(const std::string& prefix, const std::string& page_token,
                                           Visit visit) const {
-  // Only the root of the file system knows absolute paths.
+  // An absolute prefix lists something only if the directory is "/", as it is for local().
   if (prefix.starts_with('/') && directory_ &&
       !directory_->List("/").value_or(std::vector<FolderEntry>()).empty()) {
     const auto absolute = [&](const std::string& name, const Variable& variable) {

@@ -26,7 +26,7 @@ struct OpenVariable {
   Variable variable;
   // Tells whether the name still means this.
   std::shared_ptr<const Witness> witness;
-  // Differs once the description has changed, or a file that holds its values along with that.
+  // Differs once any file that was read to open it has changed. Zarr's chunks are not among those.
   uint64_t fingerprint = 0;
 };
 

@@ -26,12 +26,12 @@ inline constexpr int64_t kMaxTexts = 1 << 20;
 
 // What can be told of a variable without reading its values.
 struct Facts {
-  // It has passed formats::ByteSize. A scalar has the shape {1}.
+  // Fails unless formats::ByteSize takes these lengths. A scalar gets the shape {1}.
   absl::Status SetShape(const Shape& lengths);
   std::vector<int64_t> ShapeForUsers() const;
 
   DType dtype = DType::kUint8;
-  // Then `dtype` means nothing.
+  // Whether it holds strings, in which case `dtype` means nothing.
   bool text = false;
   bool scalar = false;
   Shape shape;
@@ -54,8 +54,8 @@ class StoredVariable {
  public:
   virtual ~StoredVariable() = default;
 
-  // If chunks lie in objects apart from the variable's description: the path of the one at a
-  // position in the grid of those objects.
+  // If chunks lie in objects of their own, as in Zarr: the path of the one at a position in the
+  // grid of those objects.
   virtual std::string ObjectPath(const Shape& /*position*/) const { return ""; }
 
   // The position in that grid of the object that holds a chunk.
@@ -77,7 +77,7 @@ class StoredVariable {
   Facts facts;
   // It holds at most kMaxChunkBytes. Chunks at the far edges stick out.
   Shape chunk_shape;
-  // A whole number of chunks; or empty if there are no objects apart.
+  // A whole number of chunks; or empty if the chunks lie in the variable's own file.
   Shape object_shape;
   // Whether NetCDF's default fill value applies.
   bool netcdf = false;

@@ -113,7 +113,7 @@ absl::StatusOr<FileSet::Coordinate> FileSet::ReadCoordinate(size_t file, std::st
   const Selection all = Selection::All(facts.shape);
   GPUREDUCE_RETURN_IF_ERROR(variable.CheckSize(all));
   GPUREDUCE_ASSIGN_OR_RETURN(const Snapshot snapshot, variable.Look(all, *threads_));
-  // Found again through the tree's witness, a change to them shows as one to the description.
+  // The witness records what Find gives, so it then notices if a chunk of this coordinate changes.
   for (const auto& [path, object] : snapshot) GPUREDUCE_RETURN_IF_ERROR(tree_->Find(path).status());
   Numbers values{facts.dtype, std::string(coordinate.count * SizeOf(facts.dtype), '\0')};
   GPUREDUCE_RETURN_IF_ERROR(variable.ReadDense(
@@ -159,7 +159,7 @@ absl::StatusOr<const FileSet::Dimensions*> FileSet::DimensionsOf(const std::stri
   std::vector<std::vector<std::string>> all;
   for (const std::string& name : names) {
     const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(name);
-    // What may pass must not decide how files are joined.
+    // Only a variable that can never be read is skipped. A temporary failure would change the join.
     if (!absl::IsInvalidArgument(stored.status())) GPUREDUCE_RETURN_IF_ERROR(stored.status());
     if (stored.ok() && *stored && !(*stored)->facts.dims.empty())
       all.push_back((*stored)->facts.dims);
@@ -259,7 +259,7 @@ std::vector<std::string> FileSet::FixedCoordinates(const std::string& group,
       absl::StrSplit(facts.attributes.Text("coordinates"), ' ', absl::SkipEmpty());
   std::erase_if(names, [&](const std::string& name) {
     const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(JoinPath(group, name));
-    // A failure that may pass is reported when the coordinate is read.
+    // One that fails only for now is kept, so that reading it reports the failure.
     if (!stored.ok()) return absl::IsInvalidArgument(stored.status());
     return !*stored || std::ranges::count((*stored)->facts.dims, facts.dims[0]) > 0;
   });

@@ -55,9 +55,9 @@ class FileSet {
 
   // Of the first file's variables in a group.
   struct Dimensions {
-    // The first of the variable with the most axes.
+    // The dimension that the files are joined along: the first of some variable.
     std::string main;
-    // Those that follow it in any variable.
+    // The other dimensions of the variables that start with that one.
     std::vector<std::string> inner;
   };
 
@@ -66,7 +66,7 @@ class FileSet {
   absl::StatusOr<std::optional<Variable::Part>> OpenPart(size_t file,
                                                          const std::string& name) const;
   absl::StatusOr<Variable::Part> RequirePart(size_t file, const std::string& name) const;
-  // That of a dimension. If it is `auxiliary`, the variable of that name, of any dimensions.
+  // Reads the coordinate of a dimension. If `auxiliary`, `dim` names a variable of any dimensions.
   absl::StatusOr<Coordinate> ReadCoordinate(size_t file, std::string group, const std::string& dim,
                                             bool auxiliary) const;
   absl::StatusOr<const Coordinates*> CoordinatesOf(const std::string& group, const std::string& dim,

@@ -22,7 +22,7 @@ using FilePointer = std::shared_ptr<const Hdf5File>;
 
 constexpr size_t kMaxHdf5Chunks = 1 << 24;
 constexpr size_t kMaxHdf5Names = 100'000;
-// Of the chunks in which the library reads a variable that has none.
+// A variable without chunks that the library must read is read in pieces of this many values.
 constexpr int64_t kLibraryChunkValues = 1 << 19;
 
 struct Hdf5Chunk {
@@ -270,7 +270,7 @@ class Hdf5Variable final : public StoredVariable {
     });
   }
 
-  // Of the chunk that has a position within the extent.
+  // The Hdf5Chunk::number of the chunk that holds a position, which is within the extent.
   int64_t NumberAt(const Shape& position) const {
     int64_t number = 0;
     for (size_t axis = 0; axis < extent_.size(); ++axis) {

@@ -73,7 +73,7 @@ struct OpenFile {
   }
 
   const Hdf5File* file;
-  // How long the file's sizes are.
+  // The bytes of each field in which the file stores a size.
   size_t size_bytes = sizeof(uint64_t);
   std::map<int64_t, std::vector<std::byte>> pages = {};
   absl::Status read_error = {};

@@ -14,7 +14,8 @@
 
 namespace gpureduce::stores {
 
-// Owns one of the library's identifiers, or none if it is negative. It must end within Use.
+// Owns one of the library's identifiers, or none if it is negative. It must be destroyed within
+// Use.
 class Hid {
  public:
   explicit Hid(hid_t id = H5I_INVALID_HID) : id_(id) {}
@@ -54,7 +55,7 @@ class Hdf5File {
 
 // The group or dataset at a path, or nothing if there is none. A link to another file is an error.
 absl::StatusOr<Hid> OpenHdf5Object(hid_t file, const std::string& path);
-// With the cause that the library's last call gave.
+// The error that `what` cannot be read, with the cause that the library's last call gave.
 absl::Status Hdf5Error(std::string_view what);
 
 }  // namespace gpureduce::stores

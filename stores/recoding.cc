@@ -46,7 +46,8 @@ template <typename To>
 bool Rescale(const Recoding& recoding, std::span<To> values) {
   bool overflow = false;
   if constexpr (!std::is_integral_v<To>) {
-    // A double has so many bits that rounding through it gives what narrower arithmetic would.
+    // A double has over twice a float's bits, so rounding through it gives what float arithmetic
+    // would.
     if (const auto scale = static_cast<double>(recoding.scale.value_or(1)); recoding.scale) {
       for (To& value : values) value = static_cast<To>(static_cast<double>(value) * scale);
     }
@@ -75,7 +76,7 @@ absl::Status RecodeRun(const Recoding& recoding, std::span<const From> from, std
   } else if constexpr (std::is_integral_v<From> || !std::is_integral_v<To>) {
     // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers.
     for (size_t i = 0; i < to.size(); ++i) to[i] = static_cast<To>(from[i]);
-    // A gap must neither overflow nor look like a value that is the mark.
+    // Gaps become 0 for now, so that scaling a fill value cannot overflow.
     if (std::is_integral_v<To> && recoding.scale) set_gaps(0);
     if (!Rescale(recoding, to))
       return Unreadable("one of its times does not fit 64 bits in the joined files' units");

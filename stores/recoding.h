@@ -21,7 +21,7 @@ struct Recoding {
   absl::Status Apply(Scratch& scratch) const;
 
   DType from;
-  // The same, float32, float64 or int64; or uint8 with `presence`.
+  // Equal to `from`, or else float32, float64 or int64; or uint8 with `presence`.
   DType to;
   // Values of `from` that are gaps. NaN stands for all NaNs.
   std::vector<Number> gaps;

@@ -148,7 +148,7 @@ void Gather(const Strided<const std::byte>& from, const Shape& origin, const Sel
     axes.push_back(
         {&selection.axes[axis], origin[axis], from.strides[axis] * size, to.strides[axis] * size});
   }
-  // The innermost loop writes neighbours, and is never that of a single position.
+  // The axis with the shortest step in `to` goes innermost, and axes of one position outermost.
   std::ranges::sort(axes, std::greater(), [](const GatherAxis& axis) {
     return axis.positions->count == 1 ? INT64_MAX : std::abs(axis.to_step);
   });

@@ -28,7 +28,7 @@ class Threads {
     int64_t most_at_once = INT64_MAX;
   };
 
-  // They start with the first loop that has work for them.
+  // The threads start only once a loop has work for them.
   explicit Threads(int count) : count_(count) {}
   // Finishes the loops that are left.
   ~Threads();

@@ -131,7 +131,7 @@ absl::StatusOr<Variable> Variable::Marked(Marking marking) const {
   } else if (marking == Marking::kMinusOne && !IsFloat(dtype)) {
     recoding.to = IsUnsigned(dtype) ? DType::kInt64 : dtype;
     recoding.mark = -1;
-    // The greatest uint64 would pass for it.
+    // The greatest uint64 becomes -1 too, and must not be taken for a gap.
     recoding.mark_is_reserved = IsUnsigned(dtype);
   } else if (marking == Marking::kPresence) {
     recoding.to = DType::kUint8;

@@ -72,16 +72,17 @@ class Variable {
   // About how much memory a thread needs to read a chunk.
   int64_t scratch_bytes() const { return 2 * chunk_bytes_; }
 
-  // For a variable with a mark.
+  // The same variable with another mark for its gaps. It must have a mark.
   absl::StatusOr<Variable> Marked(Marking marking) const;
 
   // Fails if there are too many chunks to keep track of.
   absl::Status CheckSize(const Selection& selection) const;
   int64_t CountChunks(const Selection& selection) const;
-  // With the rest of the chunks that it touches, along each axis where it skips no chunk.
+  // The selection grown to the edges of the chunks that it touches, on axes where it skips no
+  // chunk.
   Selection Widened(const Selection& selection) const;
-  // Into boxes whose chunks hold about `bytes`, or one chunk if that is more. They are longest
-  // along the last axes of `order`.
+  // Cuts it into boxes whose chunks hold about `bytes`, or one chunk if that is more. They are
+  // longest along the last axes of `order`.
   Cutting Cut(const Selection& selection, const Shape& order, int64_t bytes) const;
 
   // The rest may block.
@@ -98,7 +99,7 @@ class Variable {
 
  private:
   struct Cell;
-  // Chunks, or the objects that hold them.
+  // Which grid a cell belongs to: that of the chunks, or that of the objects that hold them.
   using Grid = Shape StoredVariable::*;
 
   size_t PartAt(int64_t position) const;

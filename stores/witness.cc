@@ -43,7 +43,7 @@ absl::StatusOr<std::vector<std::string>> Witness::Match(const std::string& patte
 }
 
 absl::Status Witness::CheckUnchanged(Threads& threads) const {
-  // Entries of a map stay where they are, and these never change.
+  // The checks may use the entries without the lock, since none is ever moved or changed.
   std::vector<std::function<absl::Status()>> checks;
   {
     std::lock_guard lock(mutex_);

@@ -40,7 +40,7 @@ class Witness final : public ObjectTree {
 
   // ChangedError unless the other tree would still give the same.
   absl::Status CheckUnchanged(Threads& threads) const;
-  // Of all that it has found.
+  // A hash of the paths and versions of all that it has found.
   uint64_t Fingerprint() const;
 
  private:
@@ -50,7 +50,7 @@ class Witness final : public ObjectTree {
   mutable std::map<std::string, std::vector<std::string>> matches_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Its part in a fingerprint, which is a sum of these.
+// An object's part in a fingerprint, which is a sum of these.
 uint64_t FingerprintOf(const std::string& path, const std::optional<Object>& object);
 
 }  // namespace gpureduce::stores

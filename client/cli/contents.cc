@@ -48,7 +48,7 @@ absl::StatusOr<size_t> ArrayValues::Read(std::span<std::byte> out) {
     progress_->Advance(static_cast<int64_t>(filled));
     return filled;
   }
-  // A change to the file is the cause of whatever else went wrong.
+  // If the file has changed, that is reported in place of any error that it caused.
   GPUREDUCE_RETURN_IF_ERROR(InFile(file_, stream_->CheckUnchanged()));
   GPUREDUCE_RETURN_IF_ERROR(InFile(file_, status));
   // A Fortran-order array is mapped, and leaves the stream where it was.

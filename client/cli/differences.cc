@@ -34,7 +34,8 @@ absl::StatusOr<int64_t> ReadRows(Side& side, int64_t rows, int64_t columns, std:
   return filled / row_bytes;
 }
 
-// Their difference would be NaN, so both become 0. `Bits` has the size of a value of `a`.
+// Two NaNs, or two equal infinities, would differ by NaN, so both become 0. `Bits` has the size of
+// a value of `a`.
 template <typename Bits>
 void ZeroEqualSpecialsAs(std::string& a, DType a_dtype, Operand& b) {
   const state::ValueFormat format(a_dtype);

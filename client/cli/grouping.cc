@@ -118,7 +118,7 @@ absl::StatusOr<std::string> Grouping::MergeBlocks(Reduction reduction,
                                                   std::span<const std::string> columns,
                                                   Labels& labels) {
   reduction.return_state = true;
-  // These two belong to the finish.
+  // A state is not rounded, so these two go to FinishState.
   reduction.ddof = 0;
   reduction.result_dtype.reset();
   GPUREDUCE_ASSIGN_OR_RETURN(const auto operands, OperandReader::OpenAll(flags_, columns));

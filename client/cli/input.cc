@@ -26,7 +26,8 @@ std::string DescribeRows(const readers::ArrayInfo& info) {
                       absl::StrJoin(row, ", "), "]");
 }
 
-// Finds a missing file before any is read. 0 if one of them is a pipe.
+// The size of all the files, or 0 if one is a pipe. It also reports a missing file before any is
+// read.
 absl::StatusOr<int64_t> TotalSize(std::span<const std::string> paths) {
   int64_t total = 0;
   bool known = true;

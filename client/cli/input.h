@@ -50,7 +50,7 @@ class Input {
   absl::StatusOr<size_t> ReadVariable(std::span<std::byte> out);
   absl::Status OpenCurrent();
   absl::Status Join(const readers::ArrayInfo& next);
-  // Names the current file. A change to it is the cause of whatever else went wrong.
+  // Names the current file. If it has changed, that is reported in place of `status`.
   absl::Status Blame(const absl::Status& status) const;
 
   const std::vector<std::string> paths_;

@@ -67,7 +67,8 @@ absl::StatusOr<std::string> JsonLabels(const Labels& labels) {
 }
 
 absl::Status WriteJson(const Answer& answer, const Legend& legend, std::ostream& out) {
-  // Outputs take memory, but a shape such as [2^60, 0] is all brackets.
+  // Memory bounds the number of outputs, but a shape such as [2^60, 0] has none, and endless
+  // brackets.
   constexpr int64_t kMaxEmptyLists = 1 << 20;
   const auto empty_axis = std::ranges::find(answer.shape, 0);
   if (empty_axis != answer.shape.end() &&
@@ -240,7 +241,7 @@ void WriteTable(const Answer& answer, const Legend& legend, std::ostream& out) {
   if (shown < outputs) out << "... " << outputs - shown << " more; use -o, --json or a pipe\n";
 }
 
-// The answer may come from any server.
+// Whether the answer has the shape that the legend describes. A server's reply is not trusted to.
 bool Fits(const Legend& legend, const Answer& answer) {
   const auto described = [](std::vector<int64_t> lengths) {
     std::erase(lengths, 0);

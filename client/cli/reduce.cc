@@ -140,8 +140,9 @@ absl::StatusOr<Answer> ReduceGroups(const ReduceFlags& flags, Legend& legend) {
   return answer;
 }
 
-// A NaN among the missing values leaves out every NaN term, even an operand's, but not from
-// count_nan.
+// Gaps are left out by naming their mark in `missing`. A NaN there would also leave out an
+// operand's NaNs, and would still show in count_nan, so those questions need a mark that is not
+// NaN.
 readers::ReadOptions ReadOptionsOf(const ReduceFlags& flags) {
   const auto given = [&](const OperandFlag& kind) {
     return kind.operand != &Reduction::where && !(flags.*kind.file).path.empty();

@@ -22,7 +22,7 @@ namespace gpureduce::cli {
 namespace {
 
 constexpr std::string_view kMagic = "\x89GRL";
-// The first is still written where it will do, as the released command line reads only that.
+// Version 1 is still written for a single title, since release 0.1 reads no other.
 constexpr int kVersionOfOneTitle = 1;
 constexpr int kVersionOfSeveralTitles = 2;
 

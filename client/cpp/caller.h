@@ -82,8 +82,8 @@ class Caller {
                   AnswerCallback done);
 
  private:
-  // Knocking on a closed door is cheap. Sending a range again is not, and a server or a proxy that
-  // has dropped it this often is going to drop it again.
+  // The most times that a Put may lose its connection after it has begun to send values. A refused
+  // connection is cheap to retry, but sending a range again is not, and is likely to fail again.
   static constexpr int kMaxDropped = 3;
 
   template <typename T>

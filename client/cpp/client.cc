@@ -156,7 +156,8 @@ class ServiceClient final : public Client {
   }
 
  private:
-  // Makes `done` the callback of a first try, which a server may refuse for its outputs.
+  // Wraps `done`, so that a job that a server refuses for its number of outputs is run again in
+  // ranges.
   AnswerCallback OrInRanges(const Attempt& call, std::shared_ptr<Query> query,
                             AnswerCallback done) {
     return [this, ticket = threads_.Enter(), call, query = std::move(query),
@@ -178,7 +179,7 @@ class ServiceClient final : public Client {
 
   Caller caller_;
   Directory directory_{caller_};
-  // Those that stand in for a caller who does not wait, and the calls that may yet start one.
+  // Counts the threads of OnThread, and the calls that may yet start one.
   InFlight threads_;
 };
 
@@ -230,7 +231,7 @@ absl::StatusOr<std::vector<JobListing>> ListJobs(ClientOptions options, const Ca
 
 }  // namespace client
 
-// These two are not pure, so that a user's subclass from before them still compiles.
+// These three are not pure, so that a user's subclass from before them still compiles.
 absl::StatusOr<std::unique_ptr<Accumulator>> Client::OpenAccumulator(
     const std::string& /*name*/, const std::optional<Reduction>& /*question*/,
     const CallOptions& /*options*/) {

@@ -13,7 +13,7 @@
 namespace gpureduce::client {
 namespace {
 
-// The axes stay, since they say how a mask lies.
+// It keeps the reduction's axes, since the shape of a mask may depend on them.
 Reduction ForFiniteExtremes(Reduction reduction) {
   reduction.statistics = {Statistic::kCount, Statistic::kMin, Statistic::kMax};
   reduction.histogram_edges.clear();

@@ -97,7 +97,8 @@ absl::StatusOr<Reduction> DecodeQuestion(v1::ReduceRequest question) {
     reduction.histogram_edges = LinearEdges(bins.low(), bins.high(), bins.bins());
   }
 
-  // Whatever was missed above is missing when it is encoded again. These three have several forms.
+  // Encoding it again shows any option that was not decoded above. The three fields that can be
+  // written in several ways are not compared.
   GPUREDUCE_ASSIGN_OR_RETURN(v1::ReduceRequest again, EncodeQuestion(reduction));
   for (v1::ReduceRequest* each : {&question, &again}) {
     if (each->has_missing()) each->mutable_missing()->Clear();

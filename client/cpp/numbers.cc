@@ -39,7 +39,7 @@ bool DoublesServe(std::span<const Number> numbers, DType input) {
 Number Least(DType input) { return IsUnsigned(input) ? 0 : INT64_MIN; }
 Number Greatest(DType input) { return IsUnsigned(input) ? UINT64_MAX : INT64_MAX; }
 
-// No integer equals it.
+// A filter's number that matches no integer.
 constexpr Number kHalf = 0.5;
 
 void WarnOfCollapse(const char* field, std::span<const Number> numbers, DType input) {

@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<int64_t>> SlicedShape(const Dataset& dataset);
 std::optional<std::vector<int64_t>> FitShape(DType dtype, std::vector<int64_t> shape,
                                              int64_t bytes);
 
-// The error for that. Without `ended`, more bytes may follow.
+// The error for bytes that do not fit a shape. Without `ended`, more bytes may follow.
 absl::Status Misfit(DType dtype, const std::vector<int64_t>& shape, int64_t bytes,
                     bool ended = true);
 

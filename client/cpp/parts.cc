@@ -158,7 +158,7 @@ Reduction Parts::Describe(int64_t start, int64_t bytes) const {
   }
   if (merges_) {
     part.return_state = true;
-    // These two belong to the finish.
+    // A state is not rounded, so these two go to FinishState.
     part.ddof = 0;
     part.result_dtype.reset();
     if (!part.part) part.part = Part{.offset = {0}, .shape = whole_.shape};

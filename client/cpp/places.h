@@ -11,7 +11,7 @@
 
 namespace gpureduce::client {
 
-// What to do follows it.
+// The start of an error, to which the caller adds what to do.
 inline constexpr std::string_view kWhyPartsNeedPlaces =
     "the total has argmin or argmax, so each part must say where it starts in the whole: ";
 

@@ -198,8 +198,8 @@ absl::Status SettleShapes(Query& query) {
   return absl::OkStatus();
 }
 
-// A server counts a bad weight's position from the start of its slice. A total of the whole array,
-// which has one output, meets the same weight.
+// A server gives a bad weight's position within its slice. To get its position in the whole array,
+// this asks for the weighted sum of that, which has one output and fails at the same weight.
 absl::Status InWholeTerms(const absl::Status& error, Caller& caller, const Attempt& call,
                           Query query) {
   Reduction& asked = query.reduction;

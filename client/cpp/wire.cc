@@ -22,7 +22,7 @@ static_assert(std::endian::native == std::endian::little, "values are sent as th
 // The protocol's enums are ours, after an entry for "not set".
 static_assert(v1::DType_MAX == kNumDTypes && v1::Statistic_MAX == kStatisticRows);
 
-// For a column, on the word of a reply whose values have yet to come.
+// The most memory to reserve for a column because of its shape alone, before its values have come.
 constexpr int64_t kMaxReservedBytes = int64_t{4} << 30;
 
 // The protocol's places for each of kOperands.

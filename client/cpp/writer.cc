@@ -123,7 +123,7 @@ class BlockWriter final : public Writer {
                Outcome<Answer> outcome) mutable { promise.set_value(std::move(outcome)); };
   }
 
-  // Always a failure.
+  // The outcome of a job that has ended before its input did, which is always a failure.
   Outcome<Answer> EarlyOutcome() {
     Outcome<Answer> outcome = outcome_.get();
     if (!outcome.result.ok()) return outcome;

@@ -12,7 +12,7 @@
 namespace gpureduce::server {
 namespace {
 
-// Where the database allows it, a large total then holds up only some of the others.
+// With several threads, where the database allows that, a large total holds up only some others.
 constexpr int kConcurrentClerks = 4;
 
 }  // namespace

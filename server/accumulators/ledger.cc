@@ -280,7 +280,8 @@ std::vector<Ledger::Entry*> Ledger::Merge(AccumulatorRow& row,
     merged.insert(merged.end(), some.begin(), some.end());
     return absl::OkStatus();
   };
-  // Taking them together reads and writes the total once. Only one at a time shows which is wrong.
+  // Merging them together reads and writes the total once. If that fails, each is tried alone to
+  // find the bad ones.
   if (entries.size() > 1 && take(entries).ok()) return merged;
   for (Entry* const& entry : entries) {
     if (absl::Status status = take({&entry, 1}); !status.ok()) entry->outcome = std::move(status);

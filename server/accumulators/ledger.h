@@ -26,7 +26,7 @@ namespace gpureduce::server {
 struct AccumulatorLimits {
   int64_t accumulators_per_caller = 10'000;
   int64_t parts = 10'000'000;
-  // Of a total, which every commit writes whole.
+  // The size of a total. It is limited because every commit writes the total whole.
   int64_t state_bytes = 64 << 20;
 };
 
@@ -89,8 +89,8 @@ class Ledger {
   absl::Status Transact(Access access, Work work, std::chrono::seconds patience = kPatience);
   absl::Status Begin(Access access, std::chrono::seconds patience);
   absl::Status Connect();
-  // A row's checksum shows that the row is right. That an id or a name is absent takes an audit of
-  // all the rows, which this makes once for each connection.
+  // Audits all the rows, once for each connection. A row's own checksum shows that it is right, but
+  // only an audit shows that an id or a name which is not found was not lost to damage.
   absl::Status Trust(Tables& tables);
   absl::StatusOr<AccumulatorRow> Fetch(Tables& tables, const AccumulatorKey& key,
                                        Tables::Fetch fetch);

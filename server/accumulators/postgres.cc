@@ -29,8 +29,9 @@ constexpr SqlDialect kPostgresDialect{
         "AND schemaname = ANY (current_schemas(false))",
     .check_structure = ""};
 
-// They last for the transaction only, so they also work through a connection pooler. The second
-// frees the locks of a replica that has frozen. The third never weakens the database's own choice.
+// The settings last for the transaction only, so they also work through a connection pooler. The
+// idle timeout frees the locks of a replica that has frozen. synchronous_commit is changed only
+// from off, so a stricter setting stays.
 constexpr char kBeginWriting[] =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = '%ds';"
     "SET LOCAL idle_in_transaction_session_timeout = '15s';"
@@ -80,7 +81,7 @@ class PostgresRow final : public SqlRow {
  public:
   PostgresRow(const PGresult* result, int row) : result_(result), row_(row) {}
 
-  // None that is narrower than a BIGINT is negative.
+  // It does not extend the sign, since only our BIGINT columns can be negative.
   int64_t Integer(int column) const override {
     uint64_t value = 0;
     for (const unsigned char byte : Bytes(column)) value = value << 8 | byte;

@@ -25,7 +25,7 @@ namespace {
 constexpr SqlDialect kSqliteDialect{
     .for_update = "",
     .clustered = " WITHOUT ROWID",
-    // BEGIN IMMEDIATE has done that.
+    // There is nothing to do, since BEGIN IMMEDIATE already admits one writer at a time.
     .take_turn = "SELECT 1",
     .find_format = "SELECT 1 FROM sqlite_schema WHERE name = 'gpureduce_format'",
     .check_structure = "PRAGMA integrity_check(1)"};
@@ -48,7 +48,7 @@ absl::Status FileError(const std::string& path, int number, std::string_view cau
                    std::generic_category().message(number)));
 }
 
-// Closing a file drops the process's locks on it, so this is not for the database's own.
+// Never give it the database's own file: closing that would drop the process's locks on it.
 absl::Status SyncIfPresent(const std::string& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return errno == ENOENT ? absl::OkStatus() : FileError(path, errno);

@@ -130,7 +130,7 @@ absl::StatusOr<ArrayFile> ArrayFile::Open(const std::string& directory, const st
   if (!opened.file_.valid() || fstat(opened.file_.number(), &facts) != 0)
     return stores::DiskError(name);
   if (!S_ISREG(facts.st_mode)) return absl::NotFoundError("");
-  // In this order, a writer that is just closing shows in one or the other.
+  // Asking in this order, a writer that is just closing shows either as a writer or in the version.
   opened.has_writer_ = formats::HasWriter(opened.file_.number());
   opened.version_ = VersionOf(opened.file_.number(), facts);
   return opened;

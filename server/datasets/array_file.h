@@ -38,7 +38,7 @@ class ArrayFile {
   // Whether it was open for writing at Open, so that it may change while its version does not.
   bool has_writer() const { return has_writer_; }
 
-  // Whether it is in fact NetCDF or HDF5, and so none of this class's business.
+  // Whether it is in fact NetCDF or HDF5, which this class does not read.
   bool HasVariables() const;
 
   // Call it once, before any of the methods below, which are thread-safe.

@@ -18,8 +18,8 @@ constexpr int64_t kPieceSizes[] = {4 << 20, 32 << 20};
 // A shorter copy to a GPU spends most of its time starting.
 constexpr int64_t kLongRunBytes = 128 << 10;
 
-// With the axes that have the most chunks outermost. Chunks that are whole time series of a few
-// places then lie in long runs, as they would not in C order.
+// An order with the axes that have the most chunks outermost. Chunks that are whole time series of
+// a few places then lie in long runs, as they would not in C order.
 Shape OrderByChunks(const stores::Variable& variable, const Selection& selection) {
   Shape order = stores::AxesInOrder(selection.axes.size());
   const Cutting chunks = variable.Cut(selection, order, 0);
@@ -79,7 +79,8 @@ absl::Status BlockFiller::Assemble(const Selection& piece, const stores::Strided
                                    stores::Scratch& scratch) {
   GPUREDUCE_ASSIGN_OR_RETURN(const bool copied, CopyFromDonor(piece, to, scratch));
   if (copied) return absl::OkStatus();
-  // A list may return to a chunk, which would then be decoded each time.
+  // Donors are tried chunk by chunk. But a list may return to a chunk, which would then be decoded
+  // each time, so that stays whole: an empty Cutting has one box.
   const Cutting chunks =
       donors_.empty() || piece.has_list() ? Cutting() : variable_.Cut(piece, block_.order, 0);
   if (chunks.size() == 1) {

@@ -45,7 +45,7 @@ struct ChunkCache::Entry {
   std::vector<std::function<void(bool)>> waiters;
   SteadyClock::time_point last_use = SteadyClock::now();
 
-  // Only the cache can give out a first further copy, so a count of 1 stays 1.
+  // No query holds it, and none can get it without the cache's lock.
   bool idle() const { return ready && block.memory.use_count() == 1; }
 };
 
@@ -107,7 +107,7 @@ absl::StatusOr<std::shared_ptr<const NamedVariable>> ChunkCache::Open(const std:
   }
   if (known && known->witness->CheckUnchanged(threads_).ok()) return known;
 
-  // An error may pass, so it leaves the blocks where they are.
+  // An error here may be temporary, so it does not drop the name's blocks.
   GPUREDUCE_ASSIGN_OR_RETURN(std::optional<stores::OpenVariable> opened, catalog_.Open(name));
   Dropped dropped;
   std::lock_guard lock(mutex_);
@@ -199,14 +199,15 @@ bool ChunkCache::ShareOrAdd(const Query& query, const std::shared_ptr<Entry>& fr
       return false;
     }
     entry->waiters.emplace_back([this, query, chunks, &block = entry->block](bool filled) {
-      // What went wrong may lie outside this query's slice.
+      // The chunk that failed may lie outside this query's slice, so it tries for itself.
       if (!filled) return Load(query.request, query.done);
       reads_.hits += chunks;
       query.done(query.ViewOf(block));
     });
     return false;
   }
-  // Those that it can copy from are the last to make room for it.
+  // The blocks that it may copy from count as just used, so that making room for it drops them
+  // last.
   for (const std::shared_ptr<Entry>& entry : entries_) {
     if (AreOfOneKind(entry->block, fresh->block) && MayMeet(entry->block.selection, selection))
       entry->last_use = fresh->last_use;
@@ -251,7 +252,7 @@ absl::Status ChunkCache::TryBlock(const Query& query, const stores::Selection& s
     Block& block = entry->block;
     block.has_gaps = filler->has_gaps();
     filler = nullptr;
-    // A change is the cause of whatever else went wrong.
+    // If a file has changed, that is reported in place of any error that it caused.
     if (!stopping_) {
       absl::Status confirmed = block.source->Confirm(block.selection, *block.snapshot, threads_);
       if (!confirmed.ok()) status = std::move(confirmed);

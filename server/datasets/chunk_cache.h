@@ -46,9 +46,9 @@ class ChunkCache {
   // Makes the loads in progress fail soon.
   void StopLoading() { stopping_ = true; }
 
-  // Those that no query is using.
+  // The blocks that no query is using.
   std::vector<IdleMemory> IdleBlocks();
-  // Those that have a block.
+  // The variables that have a block.
   std::vector<std::shared_ptr<const NamedVariable>> Variables();
 
  private:

@@ -7,7 +7,7 @@
 namespace gpureduce::server {
 namespace {
 
-// Each view is a step of some hundred bytes, which waits for the engine.
+// This bounds the steps that wait for the engine, each of which takes some hundred bytes.
 constexpr int kViewsInAStretch = 256;
 
 }  // namespace

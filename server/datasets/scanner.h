@@ -30,7 +30,7 @@ class Scanner {
   // Claims the job's memory. See Scan::Options for `paged`.
   static absl::StatusOr<std::shared_ptr<Scanner>> Start(std::shared_ptr<core::Job> job,
                                                         Dataset slice, bool paged);
-  // For Start alone.
+  // Use Start. This is public only for std::make_shared.
   Scanner(std::shared_ptr<core::Job> job, std::unique_ptr<Source> source, core::Scan scan)
       : job_(std::move(job)), source_(std::move(source)), scan_(std::move(scan)) {}
 
@@ -40,7 +40,7 @@ class Scanner {
 
   // Whether the last stretch has been given.
   bool done() const { return scan_.done() && !job_->open_range(); }
-  // All the elements of the operands have come. An error ends the scan.
+  // Call it only once the job has all of its operands. An error ends the scan.
   absl::StatusOr<Stretch> Next();
 
  private:

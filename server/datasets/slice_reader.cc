@@ -10,7 +10,7 @@
 namespace gpureduce::server {
 namespace {
 
-// Between the two readings, so that a writer that is only waiting for a core does not look done.
+// The pause between the two readings, so that a writer that is waiting for a core shows itself.
 constexpr std::chrono::milliseconds kQuietTime{100};
 
 }  // namespace

@@ -24,7 +24,7 @@ stores::Positions PositionsOf(const Range& range, int64_t length) {
   const int64_t stop = place(range.stop, forward ? highest : lowest);
   const bool empty = forward ? stop <= start : stop >= start;
   const int64_t taken = empty ? 0 : (stop - start - (forward ? 1 : -1)) / range.step + 1;
-  // A step that is never made may be too long to multiply.
+  // With one position the step is unused, and 1 cannot overflow when it is multiplied by a stride.
   return {taken, empty ? 0 : start, taken > 1 ? range.step : 1};
 }
 
@@ -61,7 +61,7 @@ absl::StatusOr<Placement> Reshape(const Placement& array, std::vector<int64_t> s
   }
   absl::Status misfit = Invalid("reshape is ", Show(shape), ", which does not hold the ",
                                 array.count(), " values of shape ", Show(array.shape));
-  // An empty axis does not excuse the others from being of a size that can be multiplied.
+  // Even beside an empty axis, the product of the others must not overflow.
   int64_t known = 1;
   for (const int64_t length : shape) known = Times(known, std::max<int64_t>(length, 1));
   const bool empty = std::ranges::count(shape, 0) != 0;

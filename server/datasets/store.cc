@@ -205,7 +205,7 @@ void Store::LoadSlice(Dataset whole, Wanted wanted, core::Budget& budget, const 
         absl::StrCat(Quoted(whole.variable->name), " holds text, and not numbers")));
   }
   const bool reshaped = !wanted.reshape.empty();
-  // A shape or a slice that cannot be is refused before any load.
+  // An invalid shape or slice is refused before anything is loaded.
   const absl::StatusOr<Placement> seen = Reshape(whole.placement, wanted.reshape);
   absl::StatusOr<Pick> pick = seen.ok() ? PickOf(seen->shape, wanted.slice) : seen.status();
   if (pick.ok() && reshaped) pick = PickOf(whole.placement.shape, {});

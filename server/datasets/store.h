@@ -34,9 +34,9 @@ struct Description {
   DType dtype = DType::kFloat64;
   std::vector<int64_t> shape;
   bool file = false;
-  // What is left of it; 0 for no end.
+  // The time that it has left; 0 for no end.
   double ttl_seconds = 0;
-  // Set if it is one.
+  // Set if it is a variable.
   std::shared_ptr<const NamedVariable> variable;
 };
 
@@ -71,7 +71,7 @@ absl::Status NoSuchUpload(const std::string& name, std::string_view more);
 // Thread-safe. It outlives all memory that it has given out.
 class Store {
  public:
-  // These keep a listing within one message.
+  // These two keep a listing within one message.
   static constexpr size_t kMaxUploads = 4096;
   static constexpr size_t kMaxPathLength = 1024;
 

@@ -7,8 +7,8 @@
 
 namespace gpureduce::server {
 
-// A call of AccumulatorService, by the reporter's method. Add goes as Put does, Read replies as
-// Merge does, and the others go as Reduce does.
+// A call of AccumulatorService, by the reporter's method. Add takes a stream of messages, Read
+// gives a stream of replies, and the others have one message each way.
 std::unique_ptr<Exchange> NewAccumulatorExchange(CallContext call);
 
 }  // namespace gpureduce::server

@@ -42,7 +42,7 @@ const char* WhyNotShared(const google::protobuf::FieldDescriptor& field) {
   }
 }
 
-// They came in one type, so one of these holds them all.
+// The numbers came in one array, so float64, int64 or uint64 holds them all.
 v1::Array CanonicalNumbers(std::span<const Number> numbers) {
   v1::Array array;
   const auto is_double = [](Number n) { return std::isnan(n) || static_cast<double>(n) == n; };
@@ -188,7 +188,8 @@ absl::StatusOr<v1::ReduceRequest> ParseStoredQuestion(std::string_view stored) {
 
 absl::Status CheckSameQuestion(std::string_view name, const v1::ReduceRequest& stored,
                                const v1::ReduceRequest& asked) {
-  // One process writes equal messages alike, and as bytes a NaN equals itself.
+  // They are compared as bytes, where a NaN equals itself. One process serializes equal messages
+  // alike.
   if (stored.SerializeAsString() == asked.SerializeAsString()) return absl::OkStatus();
   return absl::AlreadyExistsError(
       absl::StrFormat("the accumulator \"%s\" has another question: %s, not %s", name,

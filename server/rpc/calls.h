@@ -34,7 +34,7 @@ class Call : public std::enable_shared_from_this<Call> {
   void Ask(std::shared_ptr<Census> census);
 
  protected:
-  // Does either of those for as long as the call exists.
+  // A function that calls Run or Post, and does nothing once the call is gone.
   Waker MakeWaker();
 
  private:

@@ -36,7 +36,8 @@ class Gate final : public grpc::AuthMetadataProcessor {
     };
     if (header(":path").starts_with("/grpc.health.v1.Health/")) return grpc::Status::OK;
     if (calls_.draining()) {
-      // A call that got any further once gRPC is shutting down would be CANCELLED, and not retried.
+      // It is refused here because gRPC, as it shuts down, would end it as CANCELLED, which is not
+      // retried.
       metrics_.CountRejection(Rejection::kDraining);
       return {grpc::StatusCode::UNAVAILABLE, std::string(DrainingError().message())};
     }

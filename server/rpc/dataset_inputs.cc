@@ -32,7 +32,8 @@ std::shared_future<absl::StatusOr<Dataset>> StartLoad(const CallContext& call, W
   const auto promise = std::make_shared<std::promise<absl::StatusOr<Dataset>>>();
   std::shared_future<absl::StatusOr<Dataset>> future = promise->get_future();
   workers.Post([load = std::move(load), promise, wake = call.wake]() mutable {
-    // Neither's copy of a dataset must keep it from eviction after the query has ended.
+    // `load` and the promise are emptied, so that no copy of the dataset in them keeps it in
+    // memory.
     std::exchange(load, nullptr)([promise, wake](absl::StatusOr<Dataset> loaded) {
       std::exchange(*promise, {}).set_value(std::move(loaded));
       wake(false);

@@ -329,7 +329,8 @@ absl::StatusOr<v1::Frame::KindCase> FrameReader::Next() {
 
   scratch_.resize(frame->size());
   frame->Read(scratch_.data(), scratch_.size());
-  // Like jobs in a row have the same header, which takes longer to parse than a small job to run.
+  // Consecutive jobs often have the same header, which takes longer to parse than a small job to
+  // run.
   if (scratch_ != parsed_) {
     if (!frame_.ParseFromString(scratch_)) {
       parsed_.reset();
@@ -357,7 +358,7 @@ absl::Status FrameReader::FindSharedPayload() {
     return Invalid("shared is set in a frame whose kind is not empty bytes");
   }
   GPUREDUCE_ASSIGN_OR_RETURN(payload_, ReadShared(frame_.shared(), buffer_));
-  // Or one message could keep a thread copying for minutes.
+  // Without this limit, frames that name the same bytes could keep a thread copying for minutes.
   shared_bytes_ += payload_.size();
   if (shared_bytes_ <= buffer_.size()) return absl::OkStatus();
   return Invalid("shared: the frames of one message name more than the buffer's ", buffer_.size(),

@@ -123,9 +123,9 @@ std::unique_ptr<Exchange> NewStreamExchange(CallContext call);
 std::unique_ptr<Exchange> NewMergeExchange(CallContext call);
 // Put receives any number of messages, and ends as Reduce does.
 std::unique_ptr<Exchange> NewPutExchange(CallContext call);
-// The other methods of DatasetService, by the reporter's method. They go as Reduce does.
+// The other methods of DatasetService, by the reporter's method. Each has one message each way.
 std::unique_ptr<Exchange> NewCatalogExchange(CallContext call);
-// So does ListJobs.
+// ListJobs has one message each way.
 std::unique_ptr<Exchange> NewJobsExchange(CallContext call, Calls& calls);
 
 // The status of a call or a job that comes too late.

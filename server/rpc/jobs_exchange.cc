@@ -82,7 +82,7 @@ class JobsExchange final : public SingleExchange {
     if (!status_.ok()) return End(status_);
     if (census_.valid()) {
       if (!IsReady(census_)) return {};
-      // An upload stays locked while its memory is allocated.
+      // Listing may block, since an upload stays locked while its memory is allocated.
       reply_ = call_.RunOn(call_.runtime.lookup_workers,
                            [&runtime = call_.runtime, whose = whose_, census = census_.get()] {
                              return EncodeListing(runtime, whose, census);

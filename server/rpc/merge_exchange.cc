@@ -94,7 +94,7 @@ class States {
     return absl::OkStatus();
   }
 
-  // The merged state has as many as the longest.
+  // The merged state has as many outputs as the state with the most.
   absl::Status CountOutputs(std::string_view state) {
     GPUREDUCE_ASSIGN_OR_RETURN(const StateInfo info, InspectState(state));
     statistics_ = std::ssize(info.statistics);

@@ -37,7 +37,7 @@ struct DatasetReference {
   std::map<stores::Marking, std::shared_future<absl::StatusOr<Dataset>>> loads;
 };
 
-// A few bytes that stand for up to 128 MiB of edges, so they stay so until the job opens.
+// Their edges may take 128 MiB, so those are made only when the job opens.
 struct EqualBins {
   double low = 0;
   double high = 0;

@@ -11,8 +11,8 @@ namespace gpureduce::server {
 namespace {
 
 constexpr int kFileThreads = 8;
-// A GPU takes some 75 microseconds to start and end a turn of 512 MiB, so with no one to let
-// through its turns are 4 GiB.
+// A GPU takes some 75 microseconds to start and end each turn. So while no other job is waiting,
+// its turns grow from 512 MiB to 4 GiB.
 constexpr int kDeviceLoneTurnFactor = 8;
 
 bool IsGpu(const Executor& executor) { return executor.info().backend == Backend::kCuda; }

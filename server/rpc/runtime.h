@@ -89,7 +89,7 @@ struct Runtime {
   Workers slow_workers;
   // Read files, a piece at a time.
   Workers disk_workers;
-  // Look files up. They are apart from those, so that a file in memory never waits for one that is
+  // Look files up. They are not disk_workers, so that a file in memory never waits for one that is
   // not.
   Workers lookup_workers;
   Batcher batcher;

@@ -54,7 +54,8 @@ enum class Gaps {
   // NaN among floats, and otherwise a fill value.
   kUsual,
   kNotNan,
-  // Integers become float64 for that, unless they have 64 bits.
+  // Integers become float64 for that. Those of 64 bits would be rounded, so they keep their fill
+  // value.
   kNan,
   kZero,
 };
@@ -67,7 +68,7 @@ struct ReadOptions {
   bool any_stored_dtype = false;
   // The type of text input when `dtype` is unset.
   DType text_dtype = DType::kFloat64;
-  // Or variable.
+  // The name of the tensor or the variable to read.
   std::optional<std::string> tensor;
   Gaps gaps = Gaps::kUsual;
   TextOptions text;

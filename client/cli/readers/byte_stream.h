@@ -16,7 +16,8 @@
 
 namespace gpureduce::readers {
 
-// A view that a method returns lasts until the next call of any but Consume and position.
+// A view that a method returns lasts until the next call of any method other than Consume and
+// position.
 class ByteStream {
  public:
   // "-" is standard input.
