@@ -10,6 +10,7 @@ from faults import Proxy, fails_with, unavailable
 from wire import eventually
 
 import gpureduce
+from gpureduce import _jobs, _ranges, _spread
 from gpureduce._carrier import Carrier
 from gpureduce._proto import reduce_pb2 as pb
 from gpureduce._receiving import answer_in
@@ -65,3 +66,69 @@ def test_a_large_reply_may_have_fields_that_are_newer_than_the_client():
     newer = b"\x78\x80\x01" + b"\x79" + b"\x0a" * 8 + b"\x7a\x01\x0a" + b"\x7d" + b"\x0a" * 4
     answer = answer_in(pb.MergeResponse, [newer + reply.SerializeToString() + newer], Carrier())
     assert_same(answer.results(), {"sum": X[:100_000]})
+
+
+@pytest.fixture
+def spreading(monkeypatch):
+    """Makes any answer large enough to spread, and counts the ranges that are asked for."""
+    asked = []
+
+    def of_cuts(call, question, x, cuts, at_once):
+        asked.append(cuts)
+        return real(call, question, x, cuts, at_once)
+
+    real = _ranges.of_cuts
+    monkeypatch.setattr(_spread, "_LEAST_SPREAD_ANSWER_BYTES", 1)
+    monkeypatch.setattr(_ranges, "of_cuts", of_cuts)
+    return asked
+
+
+@pytest.mark.parametrize("way", ["address", "socket_address"])
+def test_an_answer_that_is_spread_over_the_connections_has_the_same_bits(server, spreading, way):
+    x = np.random.default_rng(1).standard_normal((6, 3, 50_001))
+    with (
+        gpureduce.connect(getattr(server, way)) as gpu,
+        gpureduce.connect(server.address, connections=1) as one,
+    ):
+        dataset, weights = gpu.put(x), gpu.put(np.abs(x))
+        questions = [
+            lambda c: c.stats(dataset, ["mean", "argmax"], axis=0),
+            lambda c: c.stats(dataset[:, :, ::-2], ["std", "min"], axis=1, keepdims=True),
+            lambda c: c.sum(dataset, axis=0, groups=[0, 2, 2, 1, 0, -1], num_groups=3),
+            lambda c: c.mean(dataset, axis=0, segment_size=4, weights=weights),
+            lambda c: c.quantile(dataset[:, :, :500], [0.25, 0.5], axis=0),
+            lambda c: c.histogram(dataset[:, :, :500], bins=[-1, 0, 1], axis=0)[0],
+        ]
+        for ask in questions:
+            assert_same(ask(gpu), ask(one))
+        assert len(spreading) == len(questions)
+        gpu.drop(dataset)
+        gpu.drop(weights)
+
+
+def test_an_upload_that_is_replaced_meanwhile_gives_no_mixed_answer(gpu, spreading, monkeypatch):
+    dataset = gpu.put(np.zeros((2, 8)), name="replaced")
+    real, turn = _jobs.reduce_array, threading.Lock()
+    first = iter([True])
+
+    def then_replace(*arguments):
+        with turn:
+            answer = real(*arguments)
+            if next(first, False):
+                gpu.put(np.ones((2, 8)), name="replaced")
+            return answer
+
+    monkeypatch.setattr(_jobs, "reduce_array", then_replace)
+    assert_same(gpu.sum(dataset, axis=0), np.full(8, 2.0))
+    assert spreading == [{1: 4}]
+    gpu.drop(dataset)
+
+
+def test_the_error_of_a_spread_answer_is_in_the_whole_arrays_terms(gpu, spreading):
+    dataset = gpu.put(np.ones((2, 8)))
+    weights = np.ones((2, 8))
+    weights[1, 7] = np.inf
+    with fails_with("INVALID_ARGUMENT", "15"):
+        gpu.sum(dataset, axis=0, weights=weights)
+    assert spreading
+    gpu.drop(dataset)

@@ -24,8 +24,32 @@ def rows_of(columns: Results) -> list[Results]:
     return rows
 
 
-def _copy_here(column: Array, start: int, values: Array) -> None:
-    column[start : start + len(values)] = values
+# Gives the array for a statistic's values, of a shape and a type. It may be a view of a larger one.
+Room = Callable[[str, tuple[int, ...], np.dtype[Any]], Array]
+
+
+def new_array(_: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    return np.empty(shape, dtype)
+
+
+def _blocks(column: Array, start: int, values: Array) -> Iterator[tuple[Array, Array]]:
+    """Pairs a run of values, in C order from an index on, with the views of where they belong."""
+    if column.flags.c_contiguous or column.ndim == 1:
+        yield column.reshape(-1)[start : start + len(values)], values
+        return
+    row = column[0].size
+    while len(values):
+        index, within = divmod(start, row)
+        if within or len(values) < row:
+            taken = min(row - within, len(values))
+            yield from _blocks(column[index], within, values[:taken])
+        else:
+            taken = len(values) // row * row
+            yield (
+                column[index : index + taken // row],
+                values[:taken].reshape(-1, *column.shape[1:]),
+            )
+        start, values = start + taken, values[taken:]
 
 
 class Answer:
@@ -34,10 +58,12 @@ class Answer:
     A long answer comes a page of outputs at a time, so the statistics' pieces take turns.
     """
 
-    def __init__(self, copy: Callable[[Array, int, Array], None] = _copy_here) -> None:
-        """`copy` puts values in a flat column, from an index on."""
+    def __init__(
+        self, copy: Callable[[Array, Array], None] = np.copyto, room: Room = new_array
+    ) -> None:
         self.state = bytearray()
         self._copy = copy
+        self._room = room
         self._columns: dict[int, Array] = {}
         self._filled: dict[int, int] = {}
 
@@ -51,12 +77,15 @@ class Answer:
         for index, result in enumerate(piece.results):
             statistic, array = result.statistic, result.array
             if (column := self._columns.get(statistic)) is None:
-                column = np.empty(tuple(array.shape), DTYPES[array.dtype])
+                column = self._room(
+                    STATISTIC_NAMES[statistic], tuple(array.shape), DTYPES[array.dtype]
+                )
                 self._columns[statistic], self._filled[statistic] = column, 0
             values = np.frombuffer(array.data if data is None else data[index], column.dtype)
             if result.repeats:
                 values = np.broadcast_to(values, result.repeats)
-            self._copy(column.reshape(-1), self._filled[statistic], values)
+            for place, block in _blocks(column, self._filled[statistic], values):
+                self._copy(place, block)
             self._filled[statistic] += len(values)
         return self
 

@@ -63,6 +63,16 @@ def texts(call: Call, dataset: pb.Dataset) -> Array:
     return fetched.astype(str).reshape(dataset.shape)
 
 
+def version(call: Call, dataset: Dataset) -> int:
+    """Changes whenever the dataset's name is given to another upload."""
+    nothing = reference(dataset[:0] if dataset.ndim else dataset)
+    request = pb.FetchRequest(dataset=nothing).SerializeToString()
+    reply = call.run(
+        lambda connection: call.unary(connection.fetch, request), home=home_of(dataset)
+    )
+    return int(pb.FetchResponse.FromString(reply).version)
+
+
 def _fetch(call: Call, what: reduce_pb2.DatasetSlice, into: Array, *handles: Dataset) -> None:
     def attempt(connection: Connection) -> None:
         request, versions = pb.FetchRequest(dataset=what), set()

@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from gpureduce import _gaps, _unsigned, _wire
-from gpureduce._answers import Answer
+from gpureduce._answers import Answer, Room, new_array
 from gpureduce._carrier import Carrier
 from gpureduce._connection import Connection, Method
 from gpureduce._dataset import Dataset
@@ -34,14 +34,16 @@ def server_info(call: Call) -> pb.GetServerInfoResponse:
     return info
 
 
-def reduce_array(call: Call, question: Question, x: Source | Dataset) -> Answer:
+def reduce_array(
+    call: Call, question: Question, x: Source | Dataset, room: Room = new_array
+) -> Answer:
     dataset, source = (x, _NOTHING) if isinstance(x, Dataset) else (None, x)
     request, home = question.request(x.dtype, x.shape, dataset), question.home(x)
     _unsigned.check(call, x, *question.operands.values())
     bounds = () if question.offsets is None else question.offsets
     outputs = question.outputs(x.shape or (1,))
-    # No result is wider than 8 bytes, and a state never goes in a buffer.
-    answer_bytes = 0 if question.return_state else outputs * 8 * max(len(question.statistics), 1)
+    # A state never goes in a buffer.
+    answer_bytes = 0 if question.return_state else question.most_answer_bytes(x.shape or (1,))
     large_input = source.nbytes > _wire.CHUNK_BYTES or question.streams_operands
     few = outputs <= _UNARY_OUTPUTS
     if (
@@ -56,18 +58,21 @@ def reduce_array(call: Call, question: Question, x: Source | Dataset) -> Answer:
         message = whole.SerializeToString()
         if few:
             reply = call.run(lambda connection: call.unary(connection.reduce, message), home=home)
-            return Answer().add(pb.ReduceResponse.FromString(reply))
-        if answer := _in_one_reply(call, message, answer_bytes, home):
+            return Answer(room=room).add(pb.ReduceResponse.FromString(reply))
+        if answer := _in_one_reply(call, message, answer_bytes, home, room):
             return answer
 
     def messages(carrier: Carrier) -> Iterator[bytes]:
         body = question.body(x.dtype, x.shape, source.chunks(most=carrier.chunk_bytes))
         return carrier.messages(itertools.chain(question.opening(request), body))
 
-    return _stream_job(call, messages, home, large_input, answer_bytes > _wire.LEAST_SHARED_BYTES)
+    large_answer = answer_bytes > _wire.LEAST_SHARED_BYTES
+    return _stream_job(call, messages, home, large_input, large_answer, room=room)
 
 
-def _in_one_reply(call: Call, message: bytes, size: float, home: Home | None) -> Answer | None:
+def _in_one_reply(
+    call: Call, message: bytes, size: float, home: Home | None, room: Room
+) -> Answer | None:
     """A stream's threads take as long as many a query does, so it tries without them first."""
 
     def attempt(connection: Connection) -> Answer | None:
@@ -81,7 +86,7 @@ def _in_one_reply(call: Call, message: bytes, size: float, home: Home | None) ->
                 if failure.code != grpc.StatusCode.RESOURCE_EXHAUSTED:
                     raise
                 return None  # A stream needs room for only a page of the answer at a time.
-            return answer_in(pb.ReduceResponse, [reply], carrier)
+            return answer_in(pb.ReduceResponse, [reply], carrier, room)
 
     return call.run(attempt, home=home)
 
@@ -152,6 +157,7 @@ def _stream_job(
     large_input: bool,
     large_answer: bool,
     rewind: Callable[[], bool] | None = None,
+    room: Room = new_array,
 ) -> Answer:
     def attempt(connection: Connection) -> Answer:
         with (
@@ -159,7 +165,7 @@ def _stream_job(
             call.stream(connection.reduce_stream, messages(carrier), carrier) as stream,
             contextlib.closing(read_ahead(stream)) as replies,
         ):
-            answer = answer_in(pb.ReduceStreamResponse, replies, carrier)
+            answer = answer_in(pb.ReduceStreamResponse, replies, carrier, room)
             with contextlib.suppress(grpc.RpcError):
                 next(replies, None)  # Lets the stream end well, rather than cancelled.
             return answer

@@ -46,6 +46,12 @@ def check_vectors(x: Sequence[int], y: Sequence[int]) -> None:
         raise invalid(f"dot takes two vectors of one length, not shapes {x} and {y}")
 
 
+def cut_along(x: Operand, axis: int, start: int, stop: int) -> Operand:
+    if isinstance(x, Dataset):
+        return x[(slice(None),) * axis + (slice(start, stop),)]
+    return x.cut(axis, start, stop)
+
+
 def is_streamed(operand: Operand) -> bool:
     return isinstance(operand, Source) and (
         operand.nbytes > _MAX_INLINE_BYTES or -1 in operand.shape
@@ -121,9 +127,7 @@ class Alignment:
         axis = axis if len(operand.shape) == len(self.shape) else self.axes.index(axis)
         if stop > operand.shape[axis]:
             raise invalid(f"{self.name} has {operand.shape[axis]} entries, but needs {stop}")
-        if isinstance(operand, Dataset):
-            return operand[(slice(None),) * axis + (slice(start, stop),)]
-        return operand.cut(axis, start, stop)
+        return cut_along(operand, axis, start, stop)
 
     def needed(self, values: int) -> int:
         """How far into the operand the array's first `values` reach. There is at least one."""

@@ -246,6 +246,10 @@ class Question:
         kept = math.prod(length for axis, length in enumerate(shape) if axis not in reduced)
         return kept * self.runs(shape) * max(len(self.quantiles), 1)
 
+    def most_answer_bytes(self, shape: Sequence[int]) -> float:
+        """No result is wider than 8 bytes."""
+        return self.outputs(shape) * 8 * max(len(self.statistics), 1)
+
     def request(
         self, dtype: np.dtype[Any], shape: Sequence[int], dataset: Dataset | None = None
     ) -> pb.ReduceRequest:

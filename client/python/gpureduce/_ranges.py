@@ -7,16 +7,19 @@ import contextlib
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gpureduce import _jobs, _store
 from gpureduce._answers import Answer, Results
+from gpureduce._dataset import Dataset
 from gpureduce._errors import InvalidArgumentError, TooManyOutputsError
-from gpureduce._operands import is_streamed
+from gpureduce._operands import cut_along, is_streamed
 from gpureduce._question import Question
 from gpureduce._source import Source
 from gpureduce._transport import Call
+from gpureduce._wire import Array
 
 # A server has room for twice as many, which leaves some for its other clients.
 _JOBS_AT_ONCE = 4
@@ -44,7 +47,7 @@ def of_upload(call: Call, question: Question, source: Source) -> Answer:
 
 
 def of_cuts(
-    call: Call, question: Question, source: Source, cuts: dict[int, int], at_once: int
+    call: Call, question: Question, source: Source | Dataset, cuts: dict[int, int], at_once: int
 ) -> Results:
     """`cuts` has the number of slices for some of the kept axes."""
     branch, results = call.branch(), Results()
@@ -56,12 +59,17 @@ def of_cuts(
         asked, values = question, source
         for axis, (start, stop) in bounds.items():
             asked = asked.for_range(values.shape, axis, start, stop)
-            values = values.cut(axis, start, stop)
+            values = cut_along(values, axis, start, stop)
         place = tuple(slice(*bounds[a]) if a in bounds else slice(None) for a in output_axes)
-        for name, piece in _jobs.reduce_array(branch, asked, values).results().items():
-            lengths = zip(output_axes, piece.shape, strict=True)
+
+        def room(name: str, part: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+            lengths = zip(output_axes, part, strict=True)
             shape = [source.shape[axis] if axis in bounds else length for axis, length in lengths]
-            results.setdefault(name, np.empty(shape, piece.dtype))[place] = piece
+            view: Array = results.setdefault(name, np.empty(shape, dtype))[place]
+            return view
+
+        # This checks that all the values came.
+        _jobs.reduce_array(branch, asked, values, room).results()
 
     def work() -> None:
         for each in ranges:
@@ -70,6 +78,8 @@ def of_cuts(
     try:
         branch.together([work] * at_once)
     except InvalidArgumentError as error:
+        if isinstance(source, Dataset):
+            raise
         raise _in_whole_terms(error, call, question, source) from None
     return results
 

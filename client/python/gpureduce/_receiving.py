@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._answers import Answer
+from gpureduce._answers import Answer, Room, new_array
 from gpureduce._carrier import Carrier
 from gpureduce._errors import Failure
 from gpureduce._proto import reduce_pb2 as pb
@@ -35,10 +35,12 @@ _BYTES_FOR_A_THREAD = 2 << 20
 _MESSAGES_AHEAD = 16
 
 
-def answer_in(kind: Any, messages: Iterable[bytes], carrier: Carrier) -> Answer:
+def answer_in(
+    kind: Any, messages: Iterable[bytes], carrier: Carrier, room: Room = new_array
+) -> Answer:
     """`kind` is the messages' class. Of a stream, it reads the first job, and no further."""
     with _Copier(carrier) as copier:
-        answer = Answer(copier.copy)
+        answer = Answer(copier.copy, room)
         for message in messages:
             lifted: deque[memoryview] = deque()
             if len(message) >= _LEAST_LIFTED_BYTES:
@@ -97,6 +99,7 @@ class _Copier:
     def __init__(self, carrier: Carrier) -> None:
         self._carrier = carrier
         self._threads: futures.ThreadPoolExecutor | None = None
+        self._copied = 0
         # Of the reply in hand and of the one before: its copies, and whether it needs a receipt.
         self._copies: list[futures.Future[None]] = []
         self._shared = False
@@ -112,6 +115,7 @@ class _Copier:
                 self.end_message()
         finally:
             if self._threads:
+                # After an error, a copy that is still running could spoil the next attempt's.
                 self._threads.shutdown(wait=error is not None, cancel_futures=True)
 
     def values_of(self, result: pb.Result, lifted: deque[memoryview]) -> Any:
@@ -120,12 +124,12 @@ class _Copier:
             return self._carrier.shared_values(result.shared)
         return lifted.popleft() if lifted and result.array.data else result.array.data
 
-    def copy(self, column: Array, start: int, values: Array) -> None:
-        place = column[start : start + len(values)]
-        if column.nbytes < _LEAST_THREADED_BYTES:
+    def copy(self, place: Array, values: Array) -> None:
+        self._copied += place.nbytes
+        if self._copied < _LEAST_THREADED_BYTES:
             return np.copyto(place, values)
         self._threads = self._threads or futures.ThreadPoolExecutor(_THREADS, "gpureduce")
-        step = _BYTES_FOR_A_THREAD // column.itemsize
+        step = max(_BYTES_FOR_A_THREAD // max(place[:1].nbytes, 1), 1)
         for at in range(0, len(values), step):
             part = slice(at, at + step)
             self._copies.append(self._threads.submit(np.copyto, place[part], values[part]))

@@ -1,14 +1,17 @@
-"""Spreads a large array over the connections, since one carries far less than a server reduces."""
+"""Spreads a large array or answer over the connections, since one carries too little."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from gpureduce import _gaps, _jobs, _matching, _ranges, _wire
+import grpc
+
+from gpureduce import _files, _gaps, _jobs, _matching, _ranges, _wire
 from gpureduce._answers import Results
-from gpureduce._dataset import Dataset
-from gpureduce._errors import InvalidArgumentError, TooManyOutputsError
+from gpureduce._dataset import Dataset, home_of
+from gpureduce._errors import Error, InvalidArgumentError, TooManyOutputsError
 from gpureduce._proto import reduce_pb2 as pb
 from gpureduce._question import Question
 from gpureduce._source import Source, view
@@ -18,6 +21,8 @@ from gpureduce._transport import Call
 _MAX_STREAMED_QUANTILE_BYTES = 64 << 20
 # With less input than this for each output, moving a part's state costs more than splitting saves.
 _MIN_BYTES_PER_OUTPUT = 4096
+# A smaller answer arrives before the further calls and threads have paid.
+_LEAST_SPREAD_ANSWER_BYTES = 32 << 20
 
 
 def results(call: Call, question: Question, x: Any) -> Results:
@@ -35,13 +40,43 @@ def array_results(call: Call, question: Question, source: Source | Dataset) -> R
     if (found := call.pool.in_place(question, source)) is not None:
         return dict(found)
     if isinstance(source, Dataset):
-        return _jobs.reduce_array(call, question, source).results()
+        spread = _spread_answer(call, question, source)
+        return spread or _jobs.reduce_array(call, question, source).results()
     with call.transfer(_bytes_to_send(question, source)):
         try:
             return _results_at_once(call, question, source)
         except TooManyOutputsError as refusal:
             outputs = refusal.outputs_that_fit
         return _ranges.within(call, question, source, outputs)
+
+
+def _spread_answer(call: Call, question: Question, x: Dataset) -> Results:
+    """Asks for a range of a large answer on each connection. Gives nothing if that would not pay,
+    or if it did not work: then one job gives the answer, or the error in the whole array's terms.
+    """
+    if not question.axis or question.streams_operands or question.has_labels:
+        return {}
+    size = question.most_answer_bytes(x.shape)
+    if call.pool.width == 1 or not _LEAST_SPREAD_ANSWER_BYTES <= size < math.inf:
+        return {}
+    datasets = [y for y in (x, *question.operands.values()) if isinstance(y, Dataset)]
+    shares, reduced = call.pool.width, question.reduced_axes(x.ndim)
+    axis = next((a for a, n in enumerate(x.shape) if a not in reduced and n >= shares), None)
+    # Each replica would load a file anew.
+    if axis is None or not all(map(home_of, datasets)):
+        return {}
+    question.check_filters(x.dtype)  # Here a warning can still name the caller's line.
+    try:
+        if not _within_limit(call, question, x):
+            return {}
+        versions = [_files.version(call, y) for y in datasets]
+        found = _ranges.of_cuts(call, question, x, {axis: shares}, shares)
+        # The ranges are jobs of their own, between which an upload may have been replaced.
+        return found if versions == [_files.version(call, y) for y in datasets] else {}
+    except Error as error:
+        if error.code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.UNIMPLEMENTED):
+            return {}
+        raise
 
 
 def _results_at_once(call: Call, question: Question, source: Source) -> Results:
@@ -91,7 +126,7 @@ def _prepared(question: Question, source: Source | Dataset) -> Question:
     return _matching.to_array(question, source)
 
 
-def _within_limit(call: Call, question: Question, source: Source) -> bool:
+def _within_limit(call: Call, question: Question, source: Source | Dataset) -> bool:
     """A job with too many outputs goes whole, to be refused. Its ranges might each pass."""
     return question.outputs(source.shape) <= _jobs.server_info(call).limits.max_outputs
 
