@@ -9,9 +9,7 @@ updates a total, with a write-ahead log, which is SQLite's quickest durable way,
 the bit.
 """
 
-import argparse
 import contextlib
-import json
 import sqlite3
 import statistics
 import subprocess
@@ -25,6 +23,7 @@ from pathlib import Path
 
 import numpy as np
 from local_server import local_server
+from rows import of_rates, parser_for, report
 
 import gpureduce
 
@@ -89,8 +88,7 @@ def measure(folder: Path, seconds: float) -> tuple[dict[str, float], str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each case")
+    parser = parser_for(__doc__)
     parser.add_argument("--seconds", type=float, default=0.75, help="how long each round lasts")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -102,11 +100,7 @@ def main() -> None:
         ("accumulator_adds/vs_default_journal", rates["few states"], rates["DELETE"]),
         ("accumulator_adds/1e6_vs_1e4_ids", rates["many scattered"], rates["few scattered"]),
     ]:
-        if arguments.json:
-            row = {"case": case, "ours": ours, "peer": peer, "unit": "adds/s", "ratio": ours / peer}
-            print(json.dumps(row | {"device": device}))
-        else:
-            print(f"{case:36} {ours:8,.0f} {peer:8,.0f} adds/s {ours / peer:6.2f}  {device}")
+        report(of_rates(case, ours, peer, "adds/s", device), arguments.json)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ upload, a query of the dataset, and the same query by NumPy and by PyTorch on th
 The array is copies of one sample, whose exact results ours must match to the bit.
 """
 
-import argparse
 import json
 import math
 import statistics
@@ -19,6 +18,7 @@ import torch
 from cpu import SAMPLE, exact_results
 from local_server import local_server
 from numpy.typing import NDArray
+from rows import parser_for
 
 import gpureduce
 
@@ -91,8 +91,7 @@ def print_table(row: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print one line of JSON")
+    parser = parser_for(__doc__)
     parser.add_argument("--mib", type=int, default=4096, help="the array's size (default 4096)")
     arguments = parser.parse_args()
     if arguments.mib < 1 or arguments.mib % SAMPLE_MIB:

@@ -4,8 +4,6 @@ The array is copies of one random normal sample, whose exact results Python's ra
 gives quickly. Ours must match them to the bit.
 """
 
-import argparse
-import json
 import math
 import statistics
 import subprocess
@@ -15,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from rows import of_rates, parser_for, report
 
 # COPIES is a power of two, so it scales the sample's rounded sum exactly.
 SAMPLE, COPIES, ROUNDS = 1 << 20, 256, 5
@@ -45,23 +44,17 @@ def measure(case: str, array: NDArray[np.float32], exact: dict[str, float]) -> d
 
     ours = array.nbytes / float(seconds) / 1e9
     peer = array.nbytes / min(timeit.repeat(with_numpy, number=1, repeat=ROUNDS)) / 1e9
-    rates = {"ours": ours, "peer": peer, "unit": "GB/s", "ratio": ours / peer}
-    return {"case": case, **rates, "device": device}
+    return of_rates(case, ours, peer, "GB/s", device)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each case")
+    parser = parser_for(__doc__)
     arguments = parser.parse_args()
 
     sample = np.random.default_rng(0).standard_normal(SAMPLE, np.float32)
     array, exact = np.tile(sample, COPIES), exact_results(sample.tolist())
-    if not arguments.json:
-        print(f"{'case':<12}{'ours, GB/s':>12}{'NumPy, GB/s':>13}{'ratio':>8}  device")
     for case in CASES:
-        row = measure(case, array, exact)
-        table_row = "{case:<12}{ours:>12.2f}{peer:>13.2f}{ratio:>8.2f}  {device}"
-        print(json.dumps(row) if arguments.json else table_row.format(**row))
+        report(measure(case, array, exact), arguments.json)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ threads would take turns at HDF5's lock. `cube_cold/dask` is our accessor on tha
 Our client uses the Unix socket, but for the variants `/tcp`.
 """
 
-import argparse
-import json
 import logging
 import math
 import os
@@ -30,6 +28,7 @@ import numpy as np
 import xarray as xr
 import zarr
 from local_server import server_with_socket
+from rows import of_seconds, parser_for, report
 from zarr.codecs import ZstdCodec
 
 import gpureduce.xarray
@@ -151,8 +150,7 @@ def warm_up(folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each case")
+    parser = parser_for(__doc__)
     parser.add_argument("--mib", type=int, default=8192, help="the cube's size, uncompressed")
     arguments = parser.parse_args()
     days = max(round(arguments.mib * 2**20 / (4 * math.prod(CHUNK))), 1)
@@ -173,10 +171,7 @@ def main() -> None:
         sample, device = write_stores(Path(directory), days), gpu.info()["device"]
         cluster.run(warm_up, Path(directory))
         for case, ours, peer in measure(gpu, over_tcp, Path(directory), sample):
-            row = {"case": case, "ours": ours * 1e3, "peer": peer * 1e3, "unit": "ms"}
-            row |= {"ratio": peer / ours, "device": device}
-            line = "{case:26} {ours:10.2f} {peer:10.2f} {unit} {ratio:7.2f}  {device}"
-            print(json.dumps(row) if arguments.json else line.format(**row), flush=True)
+            report(of_seconds(case, ours, peer, device), arguments.json)
 
 
 if __name__ == "__main__":

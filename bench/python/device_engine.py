@@ -11,6 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from rows import Row, of_rates
+
 # First, since it needs a newer C++ library than the one that PyTorch would bring in.
 _LIBRARY = ctypes.CDLL(
     shutil.which("gpureduce-bench-engine.so", os.R_OK) or "gpureduce-bench-engine.so"
@@ -20,7 +22,6 @@ _LIBRARY.gpureduce_bench_run.restype = ctypes.c_double
 import torch as torch  # noqa: E402
 
 Tensor = Any
-Row = dict[str, Any]
 
 
 def _describe(tensor: Tensor) -> Row:
@@ -109,10 +110,4 @@ def peer_seconds(work: Callable[[], object]) -> float:
 
 def row(case: str, ours: float, peer: float, **more: Any) -> Row:
     """Of two rates in bytes a second."""
-    figures = {"ours": ours / 1e9, "peer": peer / 1e9, "unit": "GB/s", "ratio": ours / peer}
-    return {"case": case, **figures, "device": torch.cuda.get_device_name(), **more}
-
-
-def report(line: Row, as_json: bool) -> None:
-    text = "{case:34} {ours:8.0f} {peer:8.0f} {unit} {ratio:6.2f}  ".format(**line)
-    print(json.dumps(line) if as_json else text + line.get("job", ""), flush=True)
+    return of_rates(case, ours / 1e9, peer / 1e9, "GB/s", torch.cuda.get_device_name()) | more

@@ -3,11 +3,10 @@
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+
+from rows import Row
 
 GIB = 1 << 30
-
-Row = dict[str, Any]
 
 
 def _rate(work: Callable[[], object], wait: Callable[[], object], size: int) -> float:

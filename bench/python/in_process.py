@@ -3,16 +3,15 @@
 The jobs are those of jobs.py. Each result must have the bits of the exact pass.
 """
 
-import argparse
 import math
-import re
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
 
 import jobs
-from device_engine import Job, Row, Tensor, peer_seconds, report, row, torch
+from device_engine import Job, Tensor, peer_seconds, row, torch
+from rows import Row, report
 
 import gpureduce
 
@@ -57,24 +56,10 @@ def small_call(gpu: gpureduce.Client) -> Row:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--filter", default="", help="a regular expression for the jobs' names")
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each job")
-    options = parser.parse_args()
-    torch.manual_seed(0)
-    rows = []
+    options = jobs.read_options(__doc__)
     with gpureduce.local() as gpu:
         report(small_call(gpu), options.json)
-        for cases in (jobs.climate, jobs.table, jobs.learning, jobs.members):
-            for case in cases():
-                if re.search(options.filter, case.name):
-                    rows.append(measure(gpu, case))
-                    report(rows[-1], options.json)
-    if not options.filter:
-        ours, peer = (
-            statistics.geometric_mean(r[side] * 1e9 for r in rows) for side in ("ours", "peer")
-        )
-        report(row("jobs_local", ours, peer), options.json)
+        jobs.report_all(options, "jobs_local", partial(measure, gpu))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from functools import partial
 from typing import NamedTuple
 
 import real_data
-from device_engine import Job, Row, Tensor, peer_seconds, report, row, torch
+from device_engine import Job, Tensor, peer_seconds, row, torch
+from rows import Row, parser_for, report
 
 Peer = Callable[[], Tensor]
 
@@ -209,27 +210,43 @@ def measure(case: Case) -> Row:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def read_options(description: str | None) -> argparse.Namespace:
+    parser = parser_for(description)
     parser.add_argument("--filter", default="", help="a regular expression for the jobs' names")
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each job")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def report_all(
+    options: argparse.Namespace,
+    mean: str,
+    row_of: Callable[[Case], Row],
+    after_each_kind: Callable[[], None] = lambda: None,
+) -> list[Row]:
+    """Reports each job's row; and unless some are left out, their geometric mean as `mean`."""
     torch.manual_seed(0)
     rows = []
     for cases in (climate, table, learning, members):
         for case in cases():
             if re.search(options.filter, case.name):
-                rows.append(measure(case))
+                rows.append(row_of(case))
                 report(rows[-1], options.json)
-    if options.filter:
-        return
-    ours, peer = (
-        statistics.geometric_mean(r[side] * 1e9 for r in rows) for side in ("ours", "peer")
-    )
-    many = next(r for r in rows if r["case"] == "job_table_1000000_sum")
-    report(many | {"case": "groups_many_f64"}, options.json)
-    report(row("jobs_mean", ours, peer), options.json)
-    report(min(rows, key=lambda r: r["ratio"]) | {"case": "jobs_worst"}, options.json)
+        after_each_kind()
+    if not options.filter:
+        ours, peer = (
+            statistics.geometric_mean(r[side] * 1e9 for r in rows) for side in ("ours", "peer")
+        )
+        report(row(mean, ours, peer), options.json)
+    return rows
+
+
+def main() -> None:
+    options = read_options(__doc__)
+    rows = report_all(options, "jobs_mean", measure)
+    if not options.filter:
+        many = next(r for r in rows if r["case"] == "job_table_1000000_sum")
+        report(many | {"case": "groups_many_f64"}, options.json)
+        worst = min(rows, key=lambda r: r["ratio"])
+        report(worst | {"case": "jobs_worst", "job": worst["case"]}, options.json)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,6 @@
 NumPy's. PyTorch's are brought to the host too. Each result must have the bits of the engine's own.
 """
 
-import argparse
-import re
 import statistics
 import time
 from collections.abc import Callable
@@ -12,8 +10,9 @@ from typing import Any
 
 import jobs
 import numpy as np
-from device_engine import Row, Tensor, report, row, torch
+from device_engine import Tensor, row, torch
 from local_server import server_with_socket
+from rows import Row
 
 import gpureduce
 
@@ -82,7 +81,7 @@ def on_host(peer: jobs.Peer, names: list[str]) -> list[Tensor]:
     return [result.cpu() for _ in names]
 
 
-def measure(case: jobs.Case, gpu: gpureduce.Client, uploads: Uploads) -> Row:
+def measure(gpu: gpureduce.Client, uploads: Uploads, case: jobs.Case) -> Row:
     job, names = case.job, case.job.statistics
     options = {key: uploads.of(y) if torch.is_tensor(y) else y for key, y in job.options.items()}
     seconds, results = timed(partial(ask, gpu, uploads.of(job.values), names, options))
@@ -97,25 +96,10 @@ def measure(case: jobs.Case, gpu: gpureduce.Client, uploads: Uploads) -> Row:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--filter", default="", help="a regular expression for the jobs' names")
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each job")
-    options = parser.parse_args()
-    torch.manual_seed(0)
-    rows = []
+    options = jobs.read_options(__doc__)
     with server_with_socket() as (_, address), gpureduce.connect(address) as gpu:
         uploads = Uploads(gpu)
-        for cases in (jobs.climate, jobs.table, jobs.learning, jobs.members):
-            for case in cases():
-                if re.search(options.filter, case.name):
-                    rows.append(measure(case, gpu, uploads))
-                    report(rows[-1], options.json)
-            uploads.drop()
-    if not options.filter:
-        ours, peer = (
-            statistics.geometric_mean(r[side] * 1e9 for r in rows) for side in ("ours", "peer")
-        )
-        report(row("jobs_client", ours, peer), options.json)
+        jobs.report_all(options, "jobs_client", partial(measure, gpu, uploads), uploads.drop)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
-from gpu_peers import Row
+from rows import Row
 
 WAYS = {"resident": "gpureduce", "launch_mode": "gpureduce, launch mode", "thrust": "Thrust"}
 

@@ -4,7 +4,6 @@ Starts both servers on loopback, and drives each from this one process. Ours tak
 from the GPUREDUCE_* variables. Every answer is checked, ours to the bit.
 """
 
-import argparse
 import itertools
 import json
 import math
@@ -21,6 +20,7 @@ import grpc
 import numpy as np
 from local_server import local_server
 from numpy.typing import NDArray
+from rows import of_rates, parser_for, report
 
 import gpureduce
 
@@ -91,26 +91,15 @@ def measure_peer(work: Workload, seconds: float) -> tuple[float, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print one line of JSON")
+    parser = parser_for(__doc__)
     parser.add_argument("--seconds", type=float, default=4, help="how long to time gpureduce")
     arguments = parser.parse_args()
 
     work = Workload()
     ours, device = measure_ours(work, arguments.seconds)
     peer, setting = measure_peer(work, arguments.seconds / 4)
-    if arguments.json:
-        case = {"case": "small_arrays", "ours": ours, "peer": peer, "unit": "arrays/s"}
-        print(json.dumps(case | {"ratio": ours / peer, "device": device}))
-        return
-    local = work.rate("NumPy", (array.sum() for array in work.lasting(0.5)), tolerance=1e-3)
-    print(f"{'small_arrays':<22}{'arrays/s':>10}{'ratio':>8}")
-    for name, rate, note in [
-        ("gpureduce map", ours, device),
-        ("grpcio + PyTorch", peer, f"{setting}; inexact"),
-        ("NumPy, in the process", local, "inexact"),
-    ]:
-        print(f"{name:<22}{rate:>10,.0f}{rate / peer:>8.1f}  {note}")
+    row = of_rates("small_arrays", ours, peer, "arrays/s", device)
+    report(row | {"job": f"the peer's best: {setting}"}, arguments.json)
 
 
 if __name__ == "__main__":

@@ -3,12 +3,12 @@
 Each result must have the bits of the exact pass. It prints the slowest, and the fifth percentile.
 """
 
-import argparse
 import math
 import random
 
 import real_data
-from device_engine import Job, Row, Tensor, peer_seconds, report, row, torch
+from device_engine import Job, Tensor, peer_seconds, row, torch
+from rows import Row, parser_for, report
 
 LEAST_BYTES = 256 << 20
 MOST_OUTPUTS = 1 << 27
@@ -111,11 +111,10 @@ def draw_job(draw: random.Random) -> tuple[Job, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=300)
     parser.add_argument("--slowest", type=int, default=10, help="how many jobs to print")
-    parser.add_argument("--json", action="store_true", help="print lines of JSON")
     options = parser.parse_args()
     torch.manual_seed(options.seed)
     draw = random.Random(options.seed)

@@ -6,8 +6,6 @@ of the questions from Parquet files, with nothing resident, on a table of a tent
 result is checked against DuckDB's.
 """
 
-import argparse
-import json
 import statistics
 import sys
 import tempfile
@@ -23,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from local_server import local_server
+from rows import of_seconds, parser_for, report
 
 import gpureduce
 
@@ -169,17 +168,13 @@ def measure(gpu: gpureduce.Client, rows: int) -> Iterator[tuple[str, float, floa
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each case")
+    parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, default=10**8, help="the table's rows")
     arguments = parser.parse_args()
     with local_server() as address, gpureduce.connect(address) as gpu:
         device = gpu.info()["device"]
         for case, ours, peer in measure(gpu, arguments.rows):
-            row = {"case": case, "ours": ours * 1e3, "peer": peer * 1e3, "unit": "ms"}
-            row |= {"ratio": peer / ours, "device": device}
-            line = "{case:26} {ours:10.2f} {peer:10.2f} {unit} {ratio:7.2f}  {device}"
-            print(json.dumps(row) if arguments.json else line.format(**row), flush=True)
+            report(of_seconds(case, ours, peer, device), arguments.json)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Times large arrays on their way between Python and the server, over TCP and the Unix socket."""
 
-import argparse
-import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -13,11 +11,11 @@ import numpy as np
 import torch
 from local_server import listening, server_with_socket
 from numpy.typing import NDArray
+from rows import Row, parser_for, report
 
 import gpureduce
 from gpureduce._proto import reduce_pb2 as pb
 
-Row = dict[str, Any]
 Values = NDArray[np.float32]
 
 MIB = 1 << 20
@@ -116,9 +114,8 @@ def ingest(shared: gpureduce.Client, x: Values) -> Row:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--mib", type=int, default=1024, help="the input's size; a multiple of 4")
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each case")
     options = parser.parse_args()
     # Whole numbers, whose exact sums and means NumPy finds too.
     integers = np.random.default_rng(0).integers(-(2**20), 2**20, options.mib * MIB // 4, np.int32)
@@ -132,8 +129,7 @@ def main() -> None:
         device = gpu.info()["device"]
         rows = [*answer(gpu, discarder, x, shared), *put(gpu, discarder, x, shared)]
         for row in [*rows, ingest(shared, x)]:
-            text = "{case:24} {ours:8.2f} {peer:8.2f} {unit} {ratio:6.2f}".format(**row)
-            print(json.dumps(row | {"device": device}) if options.json else text, flush=True)
+            report(row | {"device": device}, options.json)
 
 
 if __name__ == "__main__":
