@@ -36,7 +36,7 @@ __device__ __noinline__ inline void CountKeys(uint32_t tile, uint32_t* counters,
        spots.first < end; spots.first += kHandful * kTileThreads) {
     const auto count = static_cast<uint32_t>(
         min((end - spots.first + kTileThreads - 1) / kTileThreads, int64_t{kHandful}));
-    int64_t keys[kHandful];
+    int32_t keys[kHandful];
     uint32_t groups[kHandful];
     lane::LoadKeys(task.extras.keys, 0, spots, count, keys);
     const uint32_t present = lane::GroupsOf(keys, FirstOf(count), task.extras, 0, spots, groups);

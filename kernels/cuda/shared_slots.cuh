@@ -28,40 +28,48 @@ __device__ __forceinline__ void KeepGreater(Word* word, uint64_t seen, uint64_t 
   if (candidate > seen) atomicMax(reinterpret_cast<unsigned long long*>(word), candidate);
 }
 
-// Every slot's first word comes first, then their second, and so on. Open and Close are for the
-// whole block.
+// The slots' words come first, then their tags, then their ranks. A slot has an odd number of
+// words, so that neighbours lie in different banks. Open and Close are for the whole block.
 class SharedSlots {
  public:
-  static constexpr uint32_t kTag = 0;
-  static constexpr uint32_t kFlags = 1;
-  static constexpr uint32_t kCount = 2;
-  static constexpr uint32_t kLinear = 3;
+  static constexpr uint32_t kFlags = 0;
+  static constexpr uint32_t kCount = 1;
+  static constexpr uint32_t kLinear = 2;
   static constexpr uint32_t kQuadratic = kLinear + kLinearDigits;
 
   // With room, lanes have copies of their own, in banks of their own.
   __device__ __forceinline__ SharedSlots() {
     const Task& task = SharedTask();
-    const uint32_t room = (CacheBytes() / SharedSlotBytes(task.first_pass.needs) & ~1U) - kWarpSize;
+    const Components needs = task.first_pass.needs;
+    const uint32_t room = (CacheBytes() / SharedSlotBytes(needs) & ~1U) - kSpareSlots;
     holds_all_ = task.outputs <= room;
     copies_log_ = holds_all_ ? min(BitWidth(room / task.outputs) - 1, 5) : 0;
     slots_ = holds_all_ ? ((task.outputs << copies_log_) + 1) & ~1U : room;
+    words_ = kQuadratic + (Slots::HasQuadratic(needs) ? kQuadraticDigits : 0);
   }
 
-  // Each lane has a slot besides, which nothing reads. Adding to that costs less than a branch.
-  __device__ __forceinline__ uint32_t Nowhere() const { return slots_ + LaneNumber(); }
+  // Each lane has a copy of one output, the block's favourite, however many outputs there are.
+  __device__ __forceinline__ uint32_t OfFavourite() const { return slots_ + LaneNumber(); }
+  // It is kNoOutput until the first call of Favour, and then stays.
+  __device__ __forceinline__ uint32_t Favourite() const {
+    return Tag(slots_).load(cuda::memory_order_relaxed);
+  }
+  __device__ __forceinline__ void Favour(uint32_t output) const {
+    uint32_t none = kNoOutput;
+    Tag(slots_).compare_exchange_strong(none, output, cuda::memory_order_relaxed);
+  }
+  // Each lane also has a slot that nothing reads. Adding to that costs less than a branch.
+  __device__ __forceinline__ uint32_t Nowhere() const { return OfFavourite() + kWarpSize; }
   __device__ __forceinline__ bool holds_all() const { return holds_all_; }
   // Whether many lanes that add to one output would queue.
   __device__ __forceinline__ bool few_copies() const { return copies_log_ < 3; }
 
   __device__ __forceinline__ void Open() const {
-    const Components needs = SharedTask().first_pass.needs;
-    const uint32_t digits_end = kQuadratic + (Slots::HasQuadratic(needs) ? kQuadraticDigits : 0);
-    for (uint32_t word = 0; word < SharedSlotBytes(needs) / 4; ++word) {
-      const uint32_t empty = word == kTag                           ? kNoOutput
-                             : word >= kLinear && word < digits_end ? kZero
-                                                                    : 0;
-      for (uint32_t slot = threadIdx.x; slot < slots_ + kWarpSize; slot += kTileThreads)
-        *At(word, slot) = empty;
+    const bool has_ranks = (SharedTask().first_pass.needs & component::kExtremes) != 0;
+    for (uint32_t slot = threadIdx.x; slot < slots_ + kSpareSlots; slot += kTileThreads) {
+      for (uint32_t word = 0; word < words_; ++word) *At(word, slot) = word >= kLinear ? kZero : 0;
+      Tags()[slot] = kNoOutput;
+      if (has_ranks) *Rank(0, slot) = *Rank(1, slot) = 0;
     }
     __syncthreads();
   }
@@ -73,15 +81,18 @@ class SharedSlots {
     const uint32_t owners = holds_all_ ? SharedTask().outputs : slots_;
     // Four lanes take an output, so that their additions go to one sector together.
     const uint32_t k = threadIdx.x % 4;
-    for (uint32_t owner = threadIdx.x / 4; owner < owners; owner += kTileThreads / 4) {
-      const int64_t output = holds_all_ ? owner : *At(kTag, owner);
+    for (uint32_t owner = threadIdx.x / 4; owner <= owners; owner += kTileThreads / 4) {
+      const bool is_favourite = owner == owners;
+      const uint32_t first = is_favourite ? slots_ : owner << copies_log_;
+      const uint32_t end = first + (is_favourite ? kWarpSize : 1 << copies_log_);
+      const int64_t output = holds_all_ && !is_favourite ? owner : Tags()[first];
       if (output == kNoOutput) continue;
       Word linear = 0;
       Word quadratic = 0;
       uint32_t flags = 0;
-      const uint64_t rank = (needs & component::kExtremes) != 0 ? *Rank(k % 2, owner) : 0;
-      for (uint32_t copy = 0; copy < 1U << copies_log_; ++copy) {
-        const uint32_t slot = (owner << copies_log_) + copy;
+      const bool has_rank = (needs & component::kExtremes) != 0 && !is_favourite;
+      const uint64_t rank = has_rank ? *Rank(k % 2, owner) : 0;
+      for (uint32_t slot = first; slot < end; ++slot) {
         linear += k == kLinearDigits ? *At(kCount, slot) : Word{*At(kLinear + k, slot)} - kZero;
         if (Slots::HasQuadratic(needs)) quadratic += Word{*At(kQuadratic + k, slot)} - kZero;
         flags |= *At(kFlags, slot);
@@ -97,10 +108,9 @@ class SharedSlots {
   __device__ __forceinline__ uint32_t Find(uint32_t output) const {
     if (holds_all_) return (output << copies_log_) + threadIdx.x % (1 << copies_log_);
     const uint32_t slot = __umulhi(output * 0x9e3779b1, slots_);
-    const cuda::atomic_ref<uint32_t, cuda::thread_scope_block> tag(*At(kTag, slot));
-    uint32_t owner = tag.load(cuda::memory_order_relaxed);
-    const bool claimed = owner == kNoOutput &&
-                         tag.compare_exchange_strong(owner, output, cuda::memory_order_relaxed);
+    uint32_t owner = Tag(slot).load(cuda::memory_order_relaxed);
+    const bool claimed = owner == kNoOutput && Tag(slot).compare_exchange_strong(
+                                                   owner, output, cuda::memory_order_relaxed);
     return claimed || owner == output ? slot : Nowhere();
   }
 
@@ -122,10 +132,10 @@ class SharedSlots {
       }
       // Most data has no use for one of the digits.
       if (any == 0) continue;
-      uint32_t* const words = At(first_word + k, 0);
       uint32_t before[kNumbers];
 #pragma unroll
-      for (int i = 0; i < kNumbers; ++i) before[i] = atomicAdd(words + slots[i], amounts[i]);
+      for (int i = 0; i < kNumbers; ++i)
+        before[i] = atomicAdd(At(first_word + k, slots[i]), amounts[i]);
 #pragma unroll
       for (int i = 0; i < kNumbers; ++i)
         carries[i] = static_cast<int32_t>((Word{before[i]} + amounts[i]) >> 32);
@@ -136,26 +146,34 @@ class SharedSlots {
     if (any == 0) return;
 #pragma unroll
     for (int i = 0; i < kNumbers; ++i) {
-      if (carries[i] != 0 && slots[i] < slots_) wrapped(i, carries[i] * (Word{1} << 32));
+      if (carries[i] != 0 && slots[i] != Nowhere()) wrapped(i, carries[i] * (Word{1} << 32));
     }
   }
 
   __device__ __forceinline__ uint32_t* At(uint32_t word, uint32_t slot) const {
-    return reinterpret_cast<uint32_t*>(CacheWords()) + word * (slots_ + kWarpSize) + slot;
+    return reinterpret_cast<uint32_t*>(CacheWords()) + slot * words_ + word;
   }
   // The output or the tag that a slot is a copy for.
   __device__ __forceinline__ uint32_t OwnerOf(uint32_t slot) const { return slot >> copies_log_; }
-  // 0 is the minimum's, and 1 the maximum's. They come last. They have no copies, since the more
+  // 0 is the minimum's, and 1 the maximum's. They have no copies, since the more
   // values a rank has met, the fewer beat it.
   __device__ __forceinline__ Word* Rank(int which, uint32_t owner) const {
-    const uint32_t words = SharedSlotBytes(SharedTask().first_pass.needs) / 4;
-    return reinterpret_cast<Word*>(At(words - 4 + 2 * which, 0)) + owner;
+    return reinterpret_cast<Word*>(Tags() + (slots_ + kSpareSlots) * (1 + 2 * which)) + owner;
   }
 
  private:
   // Digits start halfway, so that a total near zero seldom wraps round.
   static constexpr uint32_t kZero = 1U << 31;
+  // Those of OfFavourite and of Nowhere.
+  static constexpr uint32_t kSpareSlots = 2 * kWarpSize;
 
+  __device__ __forceinline__ uint32_t* Tags() const { return At(0, slots_ + kSpareSlots); }
+  __device__ __forceinline__ cuda::atomic_ref<uint32_t, cuda::thread_scope_block> Tag(
+      uint32_t slot) const {
+    return cuda::atomic_ref<uint32_t, cuda::thread_scope_block>(Tags()[slot]);
+  }
+
+  uint32_t words_;
   bool holds_all_;
   uint32_t copies_log_;
   // An even number, which keeps the ranks aligned.

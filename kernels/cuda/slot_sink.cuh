@@ -86,60 +86,117 @@ class SlotSink {
     if (!kWeighted && (needs & (component::kSum | component::kSquares)) == 0)
       return AddTotal(linear);
 
-    double numbers[kCount];
-    bool plain = true;
-    uint32_t lost = 0;
+    const bool small = HasSmallIntegers();
+    if (small) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      numbers[i] = handful_.Number(i);
-      plain &= IsPlain<kWeighted>(numbers[i], handful_.weights[i], scale_);
-      lost |= AddDigits(kWeighted ? handful_.weights[i] : numbers[i], scale_.linear_unit, linear[i])
-                  ? 1U << i
-                  : 0;
+      for (int i = 0; i < kCount; ++i) linear[i][0] = static_cast<int32_t>(handful_.values[i]);
+    } else {
+      FindLinearDigits(linear);
     }
-    if (!plain) {
-      Raise(kAllOf<kCount>, [&](int i) {
-        const double weight = handful_.weights[i];
-        return IsPlain<kWeighted>(numbers[i], weight, scale_)
-                   ? 0
-                   : SlotFlagOf<kWeighted>(numbers[i], weight, scale_);
-      });
-    }
-    Raise(lost, [](int) { return kLostLinear; });
     AddTotal(linear);
     if (!Slots::HasQuadratic(needs)) return;
 
     int32_t quadratic[kCount][kQuadraticDigits] = {};
-    lost = 0;
+    if (small) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      constexpr bool kSplit = kWeighted || sizeof(Value) == 8;
-      const double other = kWeighted ? handful_.weights[i] : numbers[i];
-      lost |= AddProductDigits<kSplit>(numbers[i], other, scale_.quadratic_unit, quadratic[i])
-                  ? 1U << i
-                  : 0;
+      for (int i = 0; i < kCount; ++i) {
+        const auto value = static_cast<int32_t>(handful_.values[i]);
+        const int64_t square = int64_t{value} * value;
+        const int64_t upper = (square + (1 << (kDigitBits - 1))) >> kDigitBits;
+        quadratic[i][0] = static_cast<int32_t>(square - (upper << kDigitBits));
+        quadratic[i][1] = static_cast<int32_t>(upper);
+      }
+    } else {
+      FindQuadraticDigits(quadratic);
     }
-    Raise(lost, [](int) { return kLostQuadratic; });
     AddTotal(quadratic);
   }
 
  private:
+  // Whether each value is a digit as it is. Integers without weights count in units of 1.
+  __device__ __forceinline__ bool HasSmallIntegers() const {
+    if constexpr (std::is_integral_v<Value> && !kWeighted) {
+      constexpr uint64_t kLimit = 1 << (kDigitBits - 1);
+      const uint64_t offset = IsUnsigned(SharedTask().dtype) ? 0 : kLimit;
+      uint64_t bits = 0;
+#pragma unroll
+      for (const Value value : handful_.values) bits |= value + offset;
+      return bits < kLimit + offset;
+    }
+    return false;
+  }
+
+  __device__ __forceinline__ void FindLinearDigits(int32_t (&digits)[kCount][kLinearDigits]) const {
+    const auto is_plain = [&](int i) {
+      return IsPlain<kWeighted>(handful_.Number(i), handful_.weights[i], scale_);
+    };
+    double rests[kCount];
+    bool plain = true;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      plain &= is_plain(i);
+      rests[i] = TakeDigits<1, kLinearDigits>(kWeighted ? handful_.weights[i] : handful_.Number(i),
+                                              scale_.linear_unit, digits[i]);
+    }
+    if (!plain) {
+      Raise(kAllOf<kCount>, [&](int i) {
+        return is_plain(i) ? 0
+                           : SlotFlagOf<kWeighted>(handful_.Number(i), handful_.weights[i], scale_);
+      });
+    }
+    // Narrow floats seldom reach the lowest digit.
+    if (!Any(rests, [](double rest) { return rest != 0; })) return;
+    uint32_t lost = 0;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      lost |= TakeDigits<0, 1>(rests[i], scale_.linear_unit, digits[i]) != 0 ? 1U << i : 0;
+    }
+    Raise(lost, [](int) { return kLostLinear; });
+  }
+
+  __device__ __forceinline__ void FindQuadraticDigits(
+      int32_t (&digits)[kCount][kQuadraticDigits]) const {
+    constexpr bool kSplit = kWeighted || sizeof(Value) == 8;
+    uint32_t lost = 0;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const double number = handful_.Number(i);
+      const double other = kWeighted ? handful_.weights[i] : number;
+      lost |=
+          AddProductDigits<kSplit>(number, other, scale_.quadratic_unit, digits[i]) ? 1U << i : 0;
+    }
+    Raise(lost, [](int) { return kLostQuadratic; });
+  }
+
   __device__ __forceinline__ bool IsPresent(int i) const {
     return (handful_.present >> i & 1) != 0;
   }
   __device__ __forceinline__ bool IsShared(int i) const { return (in_shared_ >> i & 1) != 0; }
 
   // Runs of one key, and keys that most values share, would queue for one word. So where many lanes
-  // have the middle one's output, it takes their digits. One value of the handful tells whether to
-  // look.
+  // have the middle one's output, it takes their digits; and the first such output becomes the
+  // block's favourite. One value of the handful tells whether to look.
   __device__ __forceinline__ void FindCrowds() {
     constexpr int kLeastCrowd = 8;
+    if (!shared_.few_copies()) return;
+    uint32_t others = handful_.present;
+    const uint32_t favourite = shared_.Favourite();
+    if (favourite != kNoOutput) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (!IsPresent(i) || handful_.outputs[i] != favourite) continue;
+        slots_[i] = shared_.OfFavourite();
+        others &= ~(1U << i);
+      }
+      in_shared_ |= handful_.present & ~others;
+    }
     const auto joins = [&](int i) {
-      const uint32_t own = IsPresent(i) ? handful_.outputs[i] : kNoOutput;
-      return __shfl_sync(kAllLanes, own, kMiddle) == own && IsPresent(i);
+      const uint32_t own = (others >> i & 1) != 0 ? handful_.outputs[i] : kNoOutput;
+      return __shfl_sync(kAllLanes, own, kMiddle) == own && own != kNoOutput;
     };
-    crowded_ = shared_.few_copies() && __popc(__ballot_sync(kAllLanes, joins(0))) >= kLeastCrowd;
+    crowded_ = __popc(__ballot_sync(kAllLanes, joins(0))) >= kLeastCrowd;
     if (!crowded_) return;
+    if (favourite == kNoOutput && LaneNumber() == kMiddle) shared_.Favour(handful_.outputs[0]);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) in_crowd_ |= joins(i) ? 1U << i : 0;
   }

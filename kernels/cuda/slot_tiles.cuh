@@ -32,6 +32,8 @@ __device__ __forceinline__ void ForEachKeyed(uint32_t tile, Visit visit) {
   const uint32_t lines_log = 5 - team.log;
   const uint32_t bundles = ((lines.count - 1) >> lines_log) + 1;
   const uint32_t strands = max(warps / bundles, 1);
+  const bool dense =
+      lines.stride == 1 && extras.keys.stride == 1 && (!kWeighted || extras.weights.stride == 1);
   for (uint32_t unit = tile * kWarpsPerTile + WarpNumber(); unit < bundles * strands;
        unit += warps) {
     const uint32_t number = (unit % bundles << lines_log) + (LaneNumber() >> team.log);
@@ -45,21 +47,30 @@ __device__ __forceinline__ void ForEachKeyed(uint32_t tile, Visit visit) {
       const uint32_t left = number < lines.count ? min(lines.length - start, stretch) : 0;
       const uint32_t count = (left + team.size() - 1 - team.rank()) >> team.log;
       KeyedHandful<Value> own{};
-      int64_t keys[kHandful];
-      WithFormat<Value>(task.dtype, [&](auto format) {
-        lane::Gather<kCaching>(format, lines.values, line.offset, lines.stride, spots, count,
-                               own.values);
-      });
-      lane::LoadKeys<kCaching>(extras.keys, key_offset, spots, count, keys);
-      if constexpr (kWeighted) {
-        lane::LoadWeights<kCaching>(extras.weights, weight_offset, spots, count, own.weights);
-      }
+      int32_t keys[kHandful];
+      const auto load = [&](auto where) {
+        lane::LoadKeys<kCaching>(extras.keys, key_offset, where, count, keys);
+        WithFormat<Value>(task.dtype, [&](auto format) {
+          lane::Gather<kCaching>(format, lines.values, line.offset, lines.stride, where, count,
+                                 own.values);
+        });
+        if constexpr (kWeighted) {
+          lane::LoadWeights<kCaching>(extras.weights, weight_offset, where, count, own.weights);
+        }
+      };
       // Few blocks fit, so their next stretches set out early. A lane asks for a handful's worth.
-      if (const uint32_t next = start + strands * stretch + team.rank() * kHandful;
-          next < line.length && task.outputs <= kOutputsBesidePrefetch) {
-        Prefetch(static_cast<const char*>(lines.values) +
-                 (line.offset + next * lines.stride) * SizeOf(task.dtype));
-        Prefetch(AddressBeside(extras.keys, key_offset, next));
+      const uint32_t next = start + strands * stretch + team.rank() * kHandful;
+      const bool prefetches = next < line.length && task.outputs <= kOutputsBesidePrefetch;
+      if (dense && left == kHandful * kWarpSize) {
+        const uint32_t first = start + LaneNumber();
+        load(lane::DenseSpots{first, prefetches ? next - first : 0});
+      } else {
+        load(spots);
+        if (prefetches) {
+          Prefetch(static_cast<const char*>(lines.values) +
+                   (line.offset + next * lines.stride) * SizeOf(task.dtype));
+          Prefetch(AddressBeside(extras.keys, key_offset, next));
+        }
       }
       own.present = lane::GroupsOf(keys, FirstOf(count), extras, key_offset, spots, own.outputs);
       if constexpr (kWeighted)

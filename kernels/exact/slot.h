@@ -37,18 +37,24 @@ struct SlotScale {
 // A finite number is under 2^TopOf.
 GPUREDUCE_PORTABLE int TopOf(double number) { return Decompose(number).exponent + 53; }
 
-// Adds the digits of a number that fits, and returns whether that leaves any of it out. Adding
-// 1.5 * 2^52 units rounds the number to whole units, and leaves their count in the sum's low bits.
-template <int kDigits, int kUsed = kDigits>
-GPUREDUCE_PORTABLE bool AddDigits(double number, double unit, int32_t (&digits)[kDigits]) {
+// Adds digits [kFirst, kEnd) of a number that has no higher ones, and returns what is left of it.
+// Adding 1.5 * 2^52 units rounds it to whole units, and leaves their count in the sum's low bits.
+template <int kFirst, int kEnd, int kDigits>
+GPUREDUCE_PORTABLE double TakeDigits(double number, double unit, int32_t (&digits)[kDigits]) {
   GPUREDUCE_UNROLL
-  for (int k = kUsed - 1; k >= 0; --k) {
+  for (int k = kEnd - 1; k >= kFirst; --k) {
     const double shifter = unit * (0x1.8p52 * static_cast<double>(Uint128{1} << (k * kDigitBits)));
     const double shifted = number + shifter;
     digits[k] = static_cast<int32_t>(digits[k] + BitCast<uint64_t>(shifted));
     number -= shifted - shifter;
   }
-  return number != 0;
+  return number;
+}
+
+// Adds the digits of a number that fits, and returns whether that leaves any of it out.
+template <int kDigits, int kUsed = kDigits>
+GPUREDUCE_PORTABLE bool AddDigits(double number, double unit, int32_t (&digits)[kDigits]) {
+  return TakeDigits<0, kUsed>(number, unit, digits) != 0;
 }
 
 // The same for a product. Without kSplit, the factors are so short that it is a double.

@@ -106,6 +106,24 @@ GPUREDUCE_LANE void Gather(Format /*format*/, const void* data, int64_t offset, 
   if (count < kCount) KeepOnly(FirstOf(count), items, items);
 }
 
+// The same for a warp that reads consecutive memory, and has a whole handful in each lane.
+struct DenseSpots {
+  int64_t first;
+  // How far past that the lane asks for memory that will be read later; or 0.
+  uint32_t ahead;
+};
+
+// All the loads share one address here.
+template <Caching kCaching = Caching::kPlain, typename Format, typename Item, int kCount>
+GPUREDUCE_LANE void Gather(Format /*format*/, const void* data, int64_t offset, int64_t /*stride*/,
+                           DenseSpots spots, uint32_t /*count*/, Item (&items)[kCount]) {
+  const auto* const first = static_cast<const typename Format::Bits*>(data) + offset + spots.first;
+  if (spots.ahead != 0) Prefetch(first + spots.ahead);
+  GPUREDUCE_UNROLL
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers.
+  for (int i = 0; i < kCount; ++i) items[i] = Format::Widen(Load<kCaching>(first + i * kWarpSize));
+}
+
 // The bytes of a handful, in vectors that are as wide as it allows. They stay whole words until all
 // have come, since taking them apart would wait for each load in turn.
 template <int kBytes>
@@ -240,13 +258,19 @@ GPUREDUCE_LANE uint32_t ScreenWeights(const double (&weights)[kCount], uint32_t 
   return present & ~infinite & ~(task.skipna ? nans : 0);
 }
 
-// Gather, for keys.
-template <Caching kCaching = Caching::kPlain, int kCount>
-GPUREDUCE_LANE void LoadKeys(const Beside& beside, int64_t offset, Spots spots, uint32_t count,
-                             int64_t (&keys)[kCount]) {
-  spots.order = nullptr;
-  WithFormat<int64_t>(beside.dtype, [&](auto format) {
-    Gather<kCaching>(format, beside.data, offset, beside.stride, spots, count, keys);
+// Gather, for keys. Groups are numbered in 31 bits, so a key that needs more becomes negative, and
+// is still bad.
+template <Caching kCaching = Caching::kPlain, typename AnySpots = Spots, int kCount>
+GPUREDUCE_LANE void LoadKeys(const Beside& beside, int64_t offset, AnySpots spots, uint32_t count,
+                             int32_t (&keys)[kCount]) {
+  WithFormat<int64_t>(beside.dtype, [&]<typename Format>(Format format) {
+    int64_t wide[kCount];
+    Gather<kCaching>(format, beside.data, offset, beside.stride, spots, count, wide);
+    GPUREDUCE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      keys[i] = static_cast<int32_t>(wide[i]);
+      if (sizeof(typename Format::Bits) == 8 && keys[i] != wide[i]) keys[i] = INT32_MIN;
+    }
   });
 }
 
@@ -257,16 +281,15 @@ GPUREDUCE_LANE bool IsBadKey(uint64_t key, const Extras& extras) {
 // Sets the groups of the `present` keys, and returns which are the task's. It reports a bad key,
 // whose position `spots` has.
 template <int kCount, typename Positions>
-GPUREDUCE_LANE uint32_t GroupsOf(const int64_t (&keys)[kCount], uint32_t present,
+GPUREDUCE_LANE uint32_t GroupsOf(const int32_t (&keys)[kCount], uint32_t present,
                                  const Extras& extras, int64_t offset, Positions spots,
                                  uint32_t (&groups)[kCount]) {
   GPUREDUCE_UNROLL
   for (int i = 0; i < kCount; ++i) groups[i] = static_cast<uint32_t>(keys[i] - extras.first_group);
-  const uint32_t outside = present & Which(keys, [&](uint64_t key) {
-                             return key - extras.first_group >= extras.groups;
-                           });
-  if (outside == 0) return present;
-  const uint32_t bad = present & Which(keys, [&](uint64_t key) { return IsBadKey(key, extras); });
+  const auto is_outside = [&](uint32_t group) { return group >= extras.groups; };
+  if (!Any(groups, is_outside)) return present;
+  const uint32_t outside = Which(groups, is_outside);
+  const uint32_t bad = present & Which(keys, [&](int64_t key) { return IsBadKey(key, extras); });
   if (bad != 0) extras.faults[0] = AddressBeside(extras.keys, offset, spots[LowestBit(bad)]);
   return present & ~outside;
 }

@@ -263,6 +263,58 @@ TEST_P(LargeFirstPassConformance, GivesLongSegmentsAndGroupsMoreThreads) {
   }
 }
 
+// Integers lie about a power of two on either side of what one digit of a slot holds.
+TEST_P(FirstPassConformance, AddsValuesOfAnySizeToSlotsByAnyKeys) {
+  Scanning scanning(GetParam());
+  const std::vector<uint64_t> seeds = Seeds(rig().on_gpu() ? 300 : 40);
+  for (const uint64_t seed : seeds) {
+    Random random(seed);
+    const DType dtype = random.Pick({kFloat32, kFloat64, kInt8, kInt32, kUint32, kInt64});
+    const int64_t count = random.Int(3000, rig().on_gpu() ? 100'000 : 6000);
+    Values values = Ordinary(random, dtype, count);
+    if (!IsFloat(dtype)) {
+      const int64_t middle = (int64_t{1} << random.Int(28, 30)) * random.Pick({-1, 0, 1});
+      const int64_t reach = random.Pick({1, 1000});
+      values.bytes.clear();
+      while (values.size() < count) values.Push(middle + random.Int(-reach, random.Int(-1, 0)));
+    }
+    const int64_t groups = random.Pick({3, 1200, 20'000});
+    const auto spread =
+        random.Pick({Spread::kUniform, Spread::kRuns, Spread::kOneHot, Spread::kTwoHot});
+    const DType key_dtype = random.Pick({kInt16, kInt32, kUint32, kInt64});
+    const Case keyed{
+        {.dtype = dtype,
+         .shape = {count},
+         .statistics = {kCount, random.Pick({kSum, kNorm}), random.Pick({kMean, kArgmin})},
+         .groups = AsOperand(GenerateKeys(random, key_dtype, spread, count, groups), {count}),
+         .num_groups = groups},
+        std::move(values)};
+    ASSERT_TRUE(SameAnswer(OnCpu(keyed), scanning.Run(keyed)))
+        << Describe(keyed) << " seed=" << seed;
+  }
+  // The exact pass would hide a mistake.
+  EXPECT_LE(scanning.exact_passes(), 1 + seeds.size() / 4);
+}
+
+TEST_P(FirstPassConformance, RefusesAKeyWhoseLowBitsAloneAreGood) {
+  Scanning scanning(GetParam());
+  const std::pair<DType, uint64_t> bad_keys[] = {{kInt64, (uint64_t{1} << 32) + 1},
+                                                 {kInt64, UINT32_MAX},
+                                                 {kUint64, UINT64_MAX},
+                                                 {kUint32, UINT32_MAX}};
+  for (const auto& [dtype, bad] : bad_keys) {
+    std::vector<uint64_t> keys(1024);
+    keys[0] = 2;
+    keys[300] = bad;
+    const Case keyed{{.shape = {1024},
+                      .statistics = {kSum},
+                      .groups = AsOperand(FromBits(dtype, keys), {1024}),
+                      .num_groups = 3},
+                     FromNumbers(kFloat64, std::vector(1024, 1.0))};
+    EXPECT_TRUE(absl::IsInvalidArgument(scanning.Run(keyed).status())) << bad;
+  }
+}
+
 // Keeps the first pass's doubts from the engine, a byte for each output, so that no exact pass
 // follows.
 class Doubts final : public ForwardingExecutor {

@@ -146,8 +146,8 @@ class FirstPassTile {
     }
   }
 
-  int64_t KeyAt(int64_t position) const {
-    int64_t key[1];
+  int32_t KeyAt(int64_t position) const {
+    int32_t key[1];
     lane::LoadKeys(task_.extras.keys, 0, {position, 1}, 1, key);
     return key[0];
   }
@@ -157,7 +157,7 @@ class FirstPassTile {
   }
 
   void CountKey(int64_t position) const {
-    const int64_t keys[] = {KeyAt(position)};
+    const int32_t keys[] = {KeyAt(position)};
     uint32_t groups[1];
     if (lane::GroupsOf(keys, 1, task_.extras, 0, lane::Spots{position, 1}, groups) == 0) return;
     const uint32_t at = Counters()[groups[0]]++;
