@@ -62,7 +62,8 @@ struct View {
   // For each axis, in elements; negatives are allowed. Empty means C order.
   std::vector<int64_t> strides;
   // To leave the results in the engine's memory as well: room for every output, for each statistic
-  // that was asked for, indexed by Statistic. The answer's columns then hold no data.
+  // that was asked for, indexed by Statistic. The answer's columns then hold no data. A statistic
+  // past the end of this array is refused.
   std::array<void*, kNumStatistics> results = {};
   // In place of Reduction::offsets: the same, in the engine's memory. The host then seldom reads
   // them, so bad ones may fail the job only as it runs. The view must come in one feed.

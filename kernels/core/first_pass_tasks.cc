@@ -135,6 +135,9 @@ absl::Status TaskWriter::Write(const step::Estimate& step) {
         reinterpret_cast<const int64_t*>(bounds()) + box.first_segment + box.first_group;
     pass.checks_bounds = spec_.resident_offsets;
   }
+  // Prefetches reach a lower rate than plain loads do, so a loop with little arithmetic has none.
+  pass.prefetches = (pass.needs & ~(component::kCount | component::kSum)) != 0 || spec_.skipna ||
+                    spec_.filter.active || SizeOf(spec_.dtype) < 4;
   pass.turn = step.turn;
   pass.arrivals = arrivals;
   pass.partials = pipeline_.TakePartials(estimates * estimate_words);

@@ -48,13 +48,30 @@ uint32_t FingerprintEdges(std::span<const double> edges) {
   return FingerprintOffsets(bits);
 }
 
-// The exact pass adds narrow floats of any range at memory speed, and has less to set up in a
-// single block. In between, the first pass is quicker by the two phases that it does without.
-bool ExactPassIsQuicker(const JobContext& context, int64_t values) {
+// With the strides of a view of all of it.
+Box BoxInMemory(const Geometry& geometry, const ArrayView& array) {
+  Box box = geometry.array();
+  for (size_t axis = 0; axis < array.strides.size(); ++axis) {
+    box.axes[axis].stride = array.strides[axis];
+  }
+  return box;
+}
+
+// The exact pass adds narrow floats at memory speed if they are plain rows or columns, and has less
+// to set up in a single block. In between, the first pass is quicker by the two phases that it does
+// without.
+bool ExactPassIsQuicker(const JobContext& context, const Geometry& geometry,
+                        const ArrayView& array) {
   constexpr int64_t kFewValues = 1 << 14;
   constexpr int64_t kManyValues = 1 << 25;
-  return context.family.Index() == Family{Arithmetic::kFloat32, Kind::kSums}.Index() &&
-         !context.spec.resident_offsets && (values <= kFewValues || values >= kManyValues);
+  if (context.family.Index() != Family{Arithmetic::kFloat32, Kind::kSums}.Index() ||
+      context.spec.resident_offsets) {
+    return false;
+  }
+  const int64_t values = array.region.Values();
+  int64_t position_length = 0;
+  return values <= kFewValues ||
+         (values >= kManyValues && BoxInMemory(geometry, array).Merged(position_length).rank <= 2);
 }
 
 // How many of a box's first outputs are consecutive.
@@ -172,13 +189,12 @@ absl::Status Job::ReservePages(int64_t outputs, int pages) {
 }
 
 void Job::ExpectWholeOutputs(const ArrayView& array) {
-  has_first_pass_ = may_have_first_pass_ && !ExactPassIsQuicker(context_, array.region.Values());
+  has_first_pass_ = may_have_first_pass_ && !ExactPassIsQuicker(context_, geometry_, array);
   if (!has_quicker_ways_ || context_.family.kind != Kind::kCounters ||
       spec().cut != CutKind::kNone || std::ssize(spec().quantiles) > kMostRankedQuantiles) {
     return;
   }
-  Box box = geometry_.array();
-  for (int axis = 0; axis < box.rank; ++axis) box.axes[axis].stride = array.strides[axis];
+  const Box box = BoxInMemory(geometry_, array);
   if (box.Values() == 0) return;
   const Tiling tiling(box, geometry_.cut(), /*blocks=*/0);
   const int64_t length = tiling.box.axes[tiling.along].extent;

@@ -30,6 +30,23 @@ GPUREDUCE_PORTABLE double AddDown(double a, double b) {
 #endif
 }
 
+// The same for a * b + c, where the product is a double.
+GPUREDUCE_PORTABLE double AddProductUp(double a, double b, double c) {
+#ifdef __CUDA_ARCH__
+  return __fma_ru(a, b, c);
+#else
+  return AddUp(a * b, c);
+#endif
+}
+
+GPUREDUCE_PORTABLE double AddProductDown(double a, double b, double c) {
+#ifdef __CUDA_ARCH__
+  return __fma_rd(a, b, c);
+#else
+  return AddDown(a * b, c);
+#endif
+}
+
 inline constexpr double kLeastDouble = 0x1p-1074;
 
 // A number that is within `error` of large + small, where `small` is under 2^-50 of `large`.
@@ -55,6 +72,21 @@ struct Interval {
     }
     down = AddDown(down, addend);
     up = AddUp(up, addend);
+  }
+
+  // Add<0, 1>(a * b), where that is a double. It is TwoSum, with the product inside two steps.
+  GPUREDUCE_PORTABLE void AddShortProduct(double a, double b) {
+    const double sum = fma(a, b, head[0]);
+    const double taken = sum - head[0];
+    Add<kHeads>((head[0] - (sum - taken)) + fma(a, b, -taken));
+    head[0] = sum;
+  }
+
+  // The same in half the steps, where the product is also no greater in size than the first head.
+  GPUREDUCE_PORTABLE void AddSmallProduct(double a, double b) {
+    const double sum = fma(a, b, head[0]);
+    Add<kHeads>(fma(a, b, head[0] - sum));
+    head[0] = sum;
   }
 
   // Returns whether the product's lower half may have underflowed. The caller must then widen the

@@ -181,7 +181,7 @@ GPUREDUCE_LANE uint32_t LoadRuns(Format /*format*/, const Task& task, int64_t of
     GPUREDUCE_UNROLL
     for (uint32_t j = 0; j < Loaded::kCount; ++j) loaded.vectors[j] = load(j);
     // The next handful sets out while this one is added.
-    if (left >= 2 * Loaded::kCount * int64_t{spots.step}) {
+    if (task.first_pass.prefetches && left >= 2 * Loaded::kCount * int64_t{spots.step}) {
       GPUREDUCE_UNROLL
       for (uint32_t j = 0; j < Loaded::kCount; ++j)
         Prefetch(first + (Loaded::kCount + j) * spots.step);

@@ -4,6 +4,7 @@
 #ifndef KERNELS_LANE_TALLY_H_
 #define KERNELS_LANE_TALLY_H_
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
@@ -75,15 +76,36 @@ class FloatTotals {
   // The square of a float is a double, and one head has room for the total of very many.
   template <int kCount>
   GPUREDUCE_LANE void AddSquares(const float (&values)[kCount], DType dtype) {
-    const auto square = [](float value) {
-      const double wide = Again(value);
-      return wide * wide;
-    };
-    if (double total = 0; dtype != DType::kFloat32 && TryTotal(values, square, total)) {
-      return squares_.Add<0, 1>(total);
+    if (dtype != DType::kFloat32) {
+      double up = 0;
+      double down = 0;
+      GPUREDUCE_UNROLL
+      for (const float value : values) {
+        const double wide = Again(value);
+        up = AddProductUp(wide, wide, up);
+        down = AddProductDown(wide, wide, down);
+      }
+      if (up - down == 0) return squares_.Add<0, 1>(up);
+    }
+    // After the first few handfuls of a long line, no square is as great as the total so far.
+    if constexpr (kCount >= 16) {
+      float greatest = 0;
+      GPUREDUCE_UNROLL
+      for (const float value : values) greatest = fmaxf(greatest, fabsf(value));
+      if (double{greatest} * greatest <= squares_.head[0]) {
+        GPUREDUCE_UNROLL
+        for (const float value : values) {
+          const double wide = Again(value);
+          squares_.AddSmallProduct(wide, wide);
+        }
+        return;
+      }
     }
     GPUREDUCE_UNROLL
-    for (const float value : values) squares_.Add<0, 1>(square(value));
+    for (const float value : values) {
+      const double wide = Again(value);
+      squares_.AddShortProduct(wide, wide);
+    }
   }
 
   template <int kCount>
@@ -279,7 +301,7 @@ class WeightedTotals {
     if (sizeof(Value) == 4 && are_short_) {
       // These products are doubles.
       GPUREDUCE_UNROLL
-      for (int i = 0; i < kCount; ++i) products_.Add<0, 1>(number(i) * weights[i]);
+      for (int i = 0; i < kCount; ++i) products_.AddShortProduct(number(i), weights[i]);
     } else {
       bool underflows = false;
       GPUREDUCE_UNROLL
@@ -317,13 +339,7 @@ class Ends {
     const DType dtype = task.dtype;
     Ordinal least = ~Ordinal{0};
     Ordinal greatest = 0;
-    GPUREDUCE_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      if ((present >> i & 1) == 0) continue;
-      const Ordinal ordinal = OrdinalOfValue(values[i], dtype);
-      least = ordinal < least ? ordinal : least;
-      greatest = ordinal > greatest ? ordinal : greatest;
-    }
+    FindEnds(values, present, dtype, least, greatest);
     const bool has_nan = HasNan(least, greatest);
     const auto offer = [&](Statistic statistic, Ordinal ordinal, bool may_win, Extreme& best) {
       if (!(may_win || has_nan) || present == 0 || !task.results.Wants(statistic)) return;
@@ -362,6 +378,45 @@ class Ends {
   }
 
  private:
+  template <int kCount>
+  static GPUREDUCE_LANE void FindEnds(const Value (&values)[kCount], uint32_t present, DType dtype,
+                                      Ordinal& least, Ordinal& greatest) {
+    if constexpr (sizeof(Value) == 4) {
+      if (present == kAllOf<kCount>) return FindEndsOfAll(values, least, greatest);
+    }
+    GPUREDUCE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if ((present >> i & 1) == 0) continue;
+      const Ordinal ordinal = OrdinalOfValue(values[i], dtype);
+      least = ordinal < least ? ordinal : least;
+      greatest = ordinal > greatest ? ordinal : greatest;
+    }
+  }
+
+  // It compares the bits as they are, and makes ordinals of the two winners alone.
+  template <int kCount>
+  static GPUREDUCE_LANE void FindEndsOfAll(const Value (&values)[kCount], Ordinal& least,
+                                           Ordinal& greatest) {
+    // Unsigned, a float's bits rise with its size, and those of negative floats come last.
+    using Lowest = std::conditional_t<std::is_floating_point_v<Value>, uint32_t, int32_t>;
+    auto lowest = BitCast<Lowest>(values[0]);
+    auto highest = BitCast<int32_t>(values[0]);
+    auto last = BitCast<uint32_t>(values[0]);
+    GPUREDUCE_UNROLL
+    for (int i = 1; i < kCount; ++i) {
+      lowest = std::min(lowest, BitCast<Lowest>(values[i]));
+      highest = std::max(highest, BitCast<int32_t>(values[i]));
+      last = std::max(last, BitCast<uint32_t>(values[i]));
+    }
+    if constexpr (std::is_floating_point_v<Value>) {
+      least = OrdinalOf(BitCast<float>(last >> 31 != 0 ? last : lowest));
+      greatest = OrdinalOf(highest >= 0 ? BitCast<float>(highest) : BitCast<float>(lowest));
+    } else {
+      least = NarrowOrdinalOf(lowest);
+      greatest = NarrowOrdinalOf(highest);
+    }
+  }
+
   static GPUREDUCE_LANE bool HasNan(Ordinal least, Ordinal greatest) {
     if constexpr (std::is_floating_point_v<Value>) {
       return least < OrdinalOf(Value{-INFINITY}) || greatest > OrdinalOf(Value{INFINITY});

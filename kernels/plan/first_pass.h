@@ -74,6 +74,8 @@ struct FirstPass {
   bool cuts_rows;
   // Whether lines are read in vectors.
   bool in_vectors;
+  // Whether those ask early for the next handful, which pays only beside much arithmetic.
+  bool prefetches;
   // Whether bounds come from the user unchecked. Bad ones put their outputs in doubt.
   bool checks_bounds;
   // Results that may be wrong set byte output >> bucket_log of `unsettled`.

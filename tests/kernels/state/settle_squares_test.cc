@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <tuple>
 #include <vector>
 
 #include "kernels/exact/settle.h"
@@ -127,6 +128,31 @@ TEST_P(SettleSquares, IsRightAtTiesAndBesideThem) {
     }
   }
   EXPECT_GT(taken, tried / 8);
+}
+
+TEST(ShortProducts, LeaveAnIntervalAsAddingTheProductWould) {
+  std::mt19937_64 random(4);
+  const auto any_float = [&](int binades) -> double {
+    return std::ldexp(static_cast<float>(static_cast<int32_t>(random())),
+                      static_cast<int>(random() % binades) - 60);
+  };
+  int small = 0;
+  for (int row = 0; row < 500; ++row) {
+    Interval<2> plain;
+    Interval<2> quick;
+    for (int at = 0; at < 40; ++at) {
+      const double a = any_float(1 + row % 90);
+      const double b = row % 2 == 0 ? a : any_float(1 + row % 90);
+      const bool is_small = std::abs(a * b) <= std::abs(quick.head[0]);
+      small += is_small ? 1 : 0;
+      is_small ? quick.AddSmallProduct(a, b) : quick.AddShortProduct(a, b);
+      plain.Add<0, 1>(a * b);
+      ASSERT_EQ(std::tuple(quick.head[0], quick.down, quick.up),
+                std::tuple(plain.head[0], plain.down, plain.up));
+    }
+  }
+  EXPECT_GT(small, 10'000);
+  EXPECT_LT(small, 19'000);
 }
 
 INSTANTIATE_TEST_SUITE_P(, SettleSquares, testing::Values(DType::kFloat32, DType::kFloat64),
