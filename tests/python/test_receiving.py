@@ -83,13 +83,9 @@ def spreading(monkeypatch):
     return asked
 
 
-@pytest.mark.parametrize("way", ["address", "socket_address"])
-def test_an_answer_that_is_spread_over_the_connections_has_the_same_bits(server, spreading, way):
+def test_an_answer_that_is_spread_over_the_connections_has_the_same_bits(gpu, server, spreading):
     x = np.random.default_rng(1).standard_normal((6, 3, 50_001))
-    with (
-        gpureduce.connect(getattr(server, way)) as gpu,
-        gpureduce.connect(server.address, connections=1) as one,
-    ):
+    with gpureduce.connect(server.address, connections=1) as one:
         dataset, weights = gpu.put(x), gpu.put(np.abs(x))
         questions = [
             lambda c: c.stats(dataset, ["mean", "argmax"], axis=0),

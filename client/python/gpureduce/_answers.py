@@ -28,10 +28,6 @@ def rows_of(columns: Results) -> list[Results]:
 Room = Callable[[str, tuple[int, ...], np.dtype[Any]], Array]
 
 
-def new_array(_: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    return np.empty(shape, dtype)
-
-
 def _blocks(column: Array, start: int, values: Array) -> Iterator[tuple[Array, Array]]:
     """Pairs a run of values, in C order from an index on, with the views of where they belong."""
     if column.flags.c_contiguous or column.ndim == 1:
@@ -59,11 +55,11 @@ class Answer:
     """
 
     def __init__(
-        self, copy: Callable[[Array, Array], None] = np.copyto, room: Room = new_array
+        self, copy: Callable[[Array, Array], None] = np.copyto, room: Room | None = None
     ) -> None:
         self.state = bytearray()
         self._copy = copy
-        self._room = room
+        self._room = room or (lambda _, shape, dtype: np.empty(shape, dtype))
         self._columns: dict[int, Array] = {}
         self._filled: dict[int, int] = {}
 

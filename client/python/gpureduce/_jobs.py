@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from gpureduce import _gaps, _unsigned, _wire
-from gpureduce._answers import Answer, Room, new_array
+from gpureduce._answers import Answer, Room
 from gpureduce._carrier import Carrier
 from gpureduce._connection import Connection, Method
 from gpureduce._dataset import Dataset
@@ -35,7 +35,7 @@ def server_info(call: Call) -> pb.GetServerInfoResponse:
 
 
 def reduce_array(
-    call: Call, question: Question, x: Source | Dataset, room: Room = new_array
+    call: Call, question: Question, x: Source | Dataset, room: Room | None = None
 ) -> Answer:
     dataset, source = (x, _NOTHING) if isinstance(x, Dataset) else (None, x)
     request, home = question.request(x.dtype, x.shape, dataset), question.home(x)
@@ -71,7 +71,7 @@ def reduce_array(
 
 
 def _in_one_reply(
-    call: Call, message: bytes, size: float, home: Home | None, room: Room
+    call: Call, message: bytes, size: float, home: Home | None, room: Room | None
 ) -> Answer | None:
     """A stream's threads take as long as many a query does, so it tries without them first."""
 
@@ -157,7 +157,7 @@ def _stream_job(
     large_input: bool,
     large_answer: bool,
     rewind: Callable[[], bool] | None = None,
-    room: Room = new_array,
+    room: Room | None = None,
 ) -> Answer:
     def attempt(connection: Connection) -> Answer:
         with (

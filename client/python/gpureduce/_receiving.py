@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpureduce._answers import Answer, Room, new_array
+from gpureduce._answers import Answer, Room
 from gpureduce._carrier import Carrier
 from gpureduce._errors import Failure
 from gpureduce._proto import reduce_pb2 as pb
@@ -36,11 +36,14 @@ _MESSAGES_AHEAD = 16
 
 
 def answer_in(
-    kind: Any, messages: Iterable[bytes], carrier: Carrier, room: Room = new_array
+    kind: Any, messages: Iterable[bytes], carrier: Carrier, room: Room | None = None
 ) -> Answer:
-    """`kind` is the messages' class. Of a stream, it reads the first job, and no further."""
+    """`kind` is the messages' class. Of a stream, it reads the first job, and no further.
+
+    With `room`, this is one of several ranges that run at once, so more threads would not help.
+    """
     with _Copier(carrier) as copier:
-        answer = Answer(copier.copy, room)
+        answer = Answer(room=room) if room else Answer(copier.copy)
         for message in messages:
             lifted: deque[memoryview] = deque()
             if len(message) >= _LEAST_LIFTED_BYTES:

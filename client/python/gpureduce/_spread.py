@@ -62,8 +62,9 @@ def _spread_answer(call: Call, question: Question, x: Dataset) -> Results:
     datasets = [y for y in (x, *question.operands.values()) if isinstance(y, Dataset)]
     shares, reduced = call.pool.width, question.reduced_axes(x.ndim)
     axis = next((a for a, n in enumerate(x.shape) if a not in reduced and n >= shares), None)
-    # Each replica would load a file anew.
-    if axis is None or not all(map(home_of, datasets)):
+    # Each replica would load a file anew. And shared memory carries all that a server can give.
+    homes = [home_of(y) for y in datasets]
+    if axis is None or not all(home and not home.via.startswith("unix:") for home in homes):
         return {}
     question.check_filters(x.dtype)  # Here a warning can still name the caller's line.
     try:
