@@ -82,7 +82,7 @@ class GrpcStream final
     outgoing_.Clear();
     // While the buffer is full, values go in messages, and gRPC's flow control does the waiting.
     SharedBuffer* const buffer = call_->input_buffer();
-    std::optional<MessageSpace> space = buffer ? buffer->NextSpace() : std::nullopt;
+    std::optional<formats::Space> space = buffer ? buffer->NextSpace() : std::nullopt;
     int64_t room = space ? space->end - space->next - FrameWriter::kMostExcess : kMessageBytes;
     for (; room > 0 && !unwritten_.empty(); unwritten_.pop_front()) {
       room = unwritten_.front().Write(room, outgoing_, space);

@@ -90,7 +90,7 @@ class PutReactor final : public grpc::ClientWriteReactor<v1::PutRequest> {
   void TakeChunk(v1::PutRequest& request) {
     constexpr size_t kChunkBytes = 1 << 20;
     SharedBuffer* const buffer = rpc_->call->input_buffer();
-    std::optional<MessageSpace> space = buffer ? buffer->NextSpace() : std::nullopt;
+    std::optional<formats::Space> space = buffer ? buffer->NextSpace() : std::nullopt;
     const size_t most = space ? space->end - space->next : kChunkBytes;
     const std::string_view chunk(reinterpret_cast<const char*>(values_.data()),
                                  std::min(values_.size(), most));

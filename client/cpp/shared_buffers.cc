@@ -16,8 +16,6 @@
 namespace gpureduce::client {
 namespace {
 
-// So many messages may be unread, each in a part of its own.
-constexpr int kMessageSpaces = 4;
 // A server that is this slow to give a buffer is left to the call's own deadline and retries.
 constexpr std::chrono::milliseconds kGrantWait{1000};
 
@@ -55,11 +53,6 @@ std::span<char> ReceiveMemory(int socket, std::string& text) {
 
 }  // namespace
 
-int64_t MessageSpace::Add(std::string_view bytes) {
-  used = true;
-  return std::exchange(next, next + bytes.copy(buffer + next, end - next));
-}
-
 SharedBuffer::SharedBuffer()
     : socket_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) {}
 
@@ -84,22 +77,12 @@ std::unique_ptr<SharedBuffer> SharedBuffer::Ask(const std::string& path, const s
 bool SharedBuffer::IsOpen() {
   char receipt = 0;
   ssize_t size = 0;
-  while ((size = recv(socket_, &receipt, 1, 0)) > 0) --unread_messages_;
+  while ((size = recv(socket_, &receipt, 1, 0)) > 0) spaces_.NoteReceipt();
   return size < 0 && errno == EAGAIN;
 }
 
-std::optional<MessageSpace> SharedBuffer::NextSpace() {
-  if (!IsOpen() || unread_messages_ >= kMessageSpaces) return std::nullopt;
-  // Short transfers then keep to the same few pages.
-  if (unread_messages_ == 0) next_space_ = 0;
-  const int64_t each = std::ssize(memory_) / kMessageSpaces;
-  return MessageSpace{memory_.data(), next_space_ * each, (next_space_ + 1) * each};
-}
-
-void SharedBuffer::NoteMessage(const MessageSpace& space) {
-  if (!space.used) return;
-  ++unread_messages_;
-  next_space_ = (next_space_ + 1) % kMessageSpaces;
+std::optional<formats::Space> SharedBuffer::NextSpace() {
+  return IsOpen() ? spaces_.Next(memory_) : std::nullopt;
 }
 
 void SharedBuffer::SendReceipt() const { send(socket_, "r", 1, MSG_NOSIGNAL); }

@@ -15,20 +15,9 @@
 #include <utility>
 
 #include "client/cpp/transport.h"
+#include "formats/spaces.h"
 
 namespace gpureduce::client {
-
-// The part of a shared buffer that one message may fill.
-struct MessageSpace {
-  // Copies as much as fits, and returns its offset in the buffer.
-  int64_t Add(std::string_view bytes);
-
-  char* buffer = nullptr;
-  // Offsets in it.
-  int64_t next = 0;
-  int64_t end = 0;
-  bool used = false;
-};
 
 // One thread at a time uses it.
 class SharedBuffer {
@@ -45,9 +34,9 @@ class SharedBuffer {
   bool IsOpen();
 
   // For input. Nothing while the server has yet to read all the parts.
-  std::optional<MessageSpace> NextSpace();
+  std::optional<formats::Space> NextSpace();
   // The message that was given this space is on its way.
-  void NoteMessage(const MessageSpace& space);
+  void NoteMessage(const formats::Space& space) { spaces_.NoteSent(space); }
 
   // For answers.
   std::string_view bytes() const { return {memory_.data(), memory_.size()}; }
@@ -59,8 +48,7 @@ class SharedBuffer {
   const int socket_;
   std::string id_;
   std::span<char> memory_;
-  int unread_messages_ = 0;
-  int next_space_ = 0;
+  formats::Spaces spaces_;
 };
 
 // The buffers that no call is using. Thread-safe.

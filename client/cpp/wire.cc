@@ -321,7 +321,7 @@ bool HasSharedValues(const v1::ReduceStreamResponse& response) {
   });
 }
 
-void Share(std::string_view bytes, MessageSpace& space, v1::SharedBytes& place) {
+void Share(std::string_view bytes, formats::Space& space, v1::SharedBytes& place) {
   place.set_offset(space.Add(bytes));
   place.set_size(std::ssize(bytes));
 }
@@ -361,7 +361,7 @@ int64_t FrameWriter::Owed(const Beside& operand, int64_t bytes) const {
 }
 
 int64_t FrameWriter::Write(int64_t room, v1::ReduceStreamRequest& message,
-                           std::optional<MessageSpace>& space) {
+                           std::optional<formats::Space>& space) {
   const auto add_frame = [&](std::string* (v1::Frame::*kind)(), std::string_view bytes) {
     v1::Frame& frame = *message.add_frames();
     std::string& in_frame = *(frame.*kind)();

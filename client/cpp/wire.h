@@ -46,7 +46,7 @@ absl::Status Append(const v1::JobReply& piece, std::string_view buffer, Answer& 
 bool HasSharedValues(const v1::ReduceStreamResponse& response);
 
 // Copies bytes to a space that has room for them, and says where they are.
-void Share(std::string_view bytes, MessageSpace& space, v1::SharedBytes& place);
+void Share(std::string_view bytes, formats::Space& space, v1::SharedBytes& place);
 
 // Cuts one job into frames, over as many messages as it takes.
 class FrameWriter {
@@ -63,7 +63,8 @@ class FrameWriter {
   void Feed(std::span<const std::byte> values, bool more);
   // Adds frames of about `room` bytes at most, and returns the room that is left. With a
   // space, their bytes go there.
-  int64_t Write(int64_t room, v1::ReduceStreamRequest& message, std::optional<MessageSpace>& space);
+  int64_t Write(int64_t room, v1::ReduceStreamRequest& message,
+                std::optional<formats::Space>& space);
   // Lets go of the reduction and the values, so that only the end mark is left to write.
   void Abandon();
 

@@ -75,15 +75,13 @@ bool AnswerWriter::WriteRepeats(v1::Result& result, int64_t& room) {
   return true;
 }
 
-void AnswerWriter::WriteShared(v1::Result& result, int64_t& room, ReplySpace& space) {
+void AnswerWriter::WriteShared(v1::Result& result, int64_t& room, formats::Space& space) {
   const std::string_view bytes =
       std::string_view(answer_.columns[column_].data).substr(position_, space.end - space.next);
-  std::memcpy(space.buffer + space.next, bytes.data(), bytes.size());
-  result.mutable_shared()->set_offset(space.next);
+  result.mutable_shared()->set_offset(space.Add(bytes));
   result.mutable_shared()->set_size(std::ssize(bytes));
   position_ += bytes.size();
-  space.next += (std::ssize(bytes) + kWidestValue - 1) / kWidestValue * kWidestValue;
-  space.used = true;
+  space.next = (space.next + kWidestValue - 1) / kWidestValue * kWidestValue;
   room = space.next == space.end ? 0 : room - kResultOverhead;
 }
 

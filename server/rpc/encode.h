@@ -25,7 +25,7 @@ struct Packing {
   // A run of equal counts may be Result.repeats.
   bool repeats = false;
   // Set if the values go there, and not in the message.
-  std::optional<ReplySpace> space;
+  std::optional<formats::Space> space;
 };
 
 // Writes an answer as a series of pieces.
@@ -59,7 +59,7 @@ class AnswerWriter {
   void WriteValues(v1::Result& result, int64_t& room, Packing& packing);
   // Returns false, and writes nothing, unless the next counts are a run that is worth it.
   bool WriteRepeats(v1::Result& result, int64_t& room);
-  void WriteShared(v1::Result& result, int64_t& room, ReplySpace& space);
+  void WriteShared(v1::Result& result, int64_t& room, formats::Space& space);
   void WriteInMessage(v1::Array& array, int64_t& room);
   std::string_view NextBytes(std::string_view all, int64_t& room);
 

@@ -58,26 +58,18 @@ SharedBuffer::~SharedBuffer() {
 
 void SharedBuffer::SendReceipt() const { send(socket(), "r", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
-std::optional<ReplySpace> SharedBuffer::NextSpace() {
-  if (unread_replies_ >= kSpaces) {
-    if (!full_since_) full_since_ = Clock::now();
-    return std::nullopt;
+std::optional<formats::Space> SharedBuffer::NextSpace() {
+  const std::optional<formats::Space> space = spaces_.Next({memory_, kBytes});
+  if (space) {
+    full_since_.reset();
+  } else if (!full_since_) {
+    full_since_ = Clock::now();
   }
-  full_since_.reset();
-  // Short answers then keep to the same few pages.
-  if (unread_replies_ == 0) next_space_ = 0;
-  constexpr int64_t kEach = kBytes / kSpaces;
-  return ReplySpace{memory_, next_space_ * kEach, (next_space_ + 1) * kEach};
+  return space;
 }
 
 bool SharedBuffer::FullFor(Clock::duration time) const {
   return full_since_ && Clock::now() - *full_since_ > time;
-}
-
-void SharedBuffer::NoteReply(const ReplySpace& space) {
-  if (!space.used) return;
-  ++unread_replies_;
-  next_space_ = (next_space_ + 1) % kSpaces;
 }
 
 void SharedBuffers::Grant(const Caller& owner, stores::Descriptor socket) {
@@ -112,7 +104,7 @@ void SharedBuffers::TakeBackIdlest() {
   std::lock_guard lock(mutex_);
   Clock::time_point since = Clock::now() - kLeastIdleTime;
   for (const auto& [id, buffer] : by_id_) {
-    if (buffer->borrower_ || buffer->unread_replies_ > 0 || buffer->idle_since_ > since) continue;
+    if (buffer->borrower_ || !buffer->spaces_.all_read() || buffer->idle_since_ > since) continue;
     idlest = buffer;
     since = buffer->idle_since_;
   }
@@ -133,8 +125,8 @@ void SharedBuffers::ReadReceipts(SharedBuffer& buffer) {
   {
     std::lock_guard lock(mutex_);
     // A receipt for no reply ends the connection too, so that a flood of them costs nothing.
-    if (size <= 0 || buffer.unread_replies_ == 0) return Withdraw(buffer);
-    --buffer.unread_replies_;
+    if (size <= 0 || buffer.spaces_.all_read()) return Withdraw(buffer);
+    buffer.spaces_.NoteReceipt();
     wake = buffer.borrower_;
   }
   if (wake) wake(false);

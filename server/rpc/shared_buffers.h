@@ -3,7 +3,6 @@
 #ifndef SERVER_RPC_SHARED_BUFFERS_H_
 #define SERVER_RPC_SHARED_BUFFERS_H_
 
-#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -15,21 +14,13 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "formats/spaces.h"
 #include "kernels/core/budget.h"
 #include "server/batching/batcher.h"
 #include "server/rpc/callers.h"
 #include "stores/beneath.h"
 
 namespace gpureduce::server {
-
-// The part of a shared buffer that one reply may fill.
-struct ReplySpace {
-  char* buffer = nullptr;
-  // Offsets in it.
-  int64_t next = 0;
-  int64_t end = 0;
-  bool used = false;
-};
 
 // One client's buffer, and the socket on which each side sends a receipt for each message whose
 // bytes it has read there. The client may change any byte at any time. So the server only copies
@@ -45,21 +36,18 @@ class SharedBuffer {
   std::string_view bytes() const { return {memory_, kBytes}; }
   void SendReceipt() const;
   // For a call's only reply.
-  ReplySpace WholeSpace() const { return {memory_, 0, kBytes}; }
+  formats::Space WholeSpace() const { return {memory_, 0, kBytes}; }
   // For the next of several. If the client has yet to read what is there, the call will be woken.
-  std::optional<ReplySpace> NextSpace();
+  std::optional<formats::Space> NextSpace();
   // Whether NextSpace has given nothing for that long.
   bool FullFor(Clock::duration time) const;
   // The reply that was given this space is on its way.
-  void NoteReply(const ReplySpace& space);
+  void NoteReply(const formats::Space& space) { spaces_.NoteSent(space); }
 
   int socket() const { return socket_.number(); }
 
  private:
   friend class SharedBuffers;
-
-  // So many replies may be unread, each in a part of its own.
-  static constexpr int kSpaces = 4;
 
   const Caller& owner_;
   const stores::Descriptor socket_;
@@ -67,8 +55,7 @@ class SharedBuffer {
   core::Reservation reservation_;
   char* memory_ = nullptr;
 
-  std::atomic<int> unread_replies_ = 0;
-  int next_space_ = 0;
+  formats::Spaces spaces_;
   std::optional<Clock::time_point> full_since_;
 
   // Guarded by the mutex of SharedBuffers. The waker is set while a call has borrowed it.

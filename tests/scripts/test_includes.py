@@ -27,12 +27,13 @@ MAY_INCLUDE = {
     "server/accumulators": "kernels/api kernels/state kernels/core server/batching",
     "server/datasets": "kernels/api kernels/plan kernels/core formats stores server/batching",
     "server/rpc": "kernels/api kernels/exact kernels/state kernels/plan kernels/cpu kernels/core "
-    "stores server/logging server/metrics server/batching server/accumulators server/datasets",
+    "formats stores server/logging server/metrics server/batching server/accumulators "
+    "server/datasets",
     "server": "kernels/api kernels/core kernels/library server/logging "
     "server/accumulators server/buckets server/rpc",
     "local": "kernels/api kernels/plan kernels/cuda kernels/core kernels/library server/logging "
     "server/datasets server/rpc",
-    "client/cpp": "kernels/api kernels/exact kernels/state",
+    "client/cpp": "kernels/api kernels/exact kernels/state formats",
     "client/cli/readers": "kernels/api kernels/exact kernels/state formats stores",
     "client/cli": "kernels/api kernels/exact kernels/state formats client/cpp client/cli/readers",
 }
