@@ -5,6 +5,7 @@
 
 #include "kernels/api/outputs_that_fit.h"
 #include "kernels/api/status.h"
+#include "server/rpc/wire_enums.h"
 
 namespace gpureduce::server {
 namespace {
@@ -42,9 +43,9 @@ std::string_view AnswerWriter::NextBytes(std::string_view all, int64_t& room) {
 
 void AnswerWriter::WriteValues(v1::Result& result, int64_t& room, Packing& packing) {
   const Column& column = answer_.columns[column_];
-  result.set_statistic(static_cast<v1::Statistic>(static_cast<int>(column.statistic) + 1));
+  result.set_statistic(ToWire(column.statistic));
   v1::Array& array = *result.mutable_array();
-  array.set_dtype(static_cast<v1::DType>(static_cast<int>(column.dtype) + 1));
+  array.set_dtype(ToWire(column.dtype));
   array.mutable_shape()->Add(answer_.shape.begin(), answer_.shape.end());
 
   if (typed_ || column.data.empty()) {
