@@ -138,7 +138,7 @@ v1::ReduceRequest LikelyRequest(Random& random) {
   }
   FillValues(random, count, array);
   do {
-    request.add_statistics(static_cast<v1::Statistic>(1 + random() % v1::Statistic_MAX));
+    request.add_statistics(static_cast<v1::Statistic>(1 + random() % kNumStatistics));
   } while (random() % 2 == 0);
   request.set_skipna(random() % 2 == 0);
   const uint64_t cut = random() % 5;
