@@ -1,5 +1,6 @@
 #include "client/cli/accumulators.h"
 
+#include <cmath>
 #include <iostream>
 #include <utility>
 
@@ -19,10 +20,10 @@ namespace gpureduce::cli {
 namespace {
 
 // `question` is the accumulator's, if the flags have none of their own.
-absl::StatusOr<std::string> StateOfPart(const AccumulateFlags& flags, const Reduction* question) {
+absl::StatusOr<ReducedPart> ReadPart(const AccumulateFlags& flags, const Reduction* question) {
   if (!flags.state_file.empty()) {
     GPUREDUCE_ASSIGN_OR_RETURN(SavedState saved, Load(flags.state_file));
-    if (saved.legend.labels.empty()) return std::move(saved.state);
+    if (saved.legend.labels.empty()) return ReducedPart{std::move(saved.state)};
     return InFile(flags.state_file,
                   absl::InvalidArgumentError("it was made with --by, and an accumulator keeps no "
                                              "labels: use `gpureduce merge`"));
@@ -76,16 +77,22 @@ absl::Status RunAccumulate(const AccumulateFlags& flags) {
   if (!total.ok() && !(absl::IsNotFound(total.status()) && may_create)) return total.status();
 
   const bool follows = total.ok() && !flags.has_question;
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::string state,
-                             StateOfPart(flags, follows ? &(*total)->question() : nullptr));
+  GPUREDUCE_ASSIGN_OR_RETURN(const ReducedPart part,
+                             ReadPart(flags, follows ? &(*total)->question() : nullptr));
   // Only now, so that a mistake in the flags or the files leaves no accumulator behind.
   if (!follows) {
-    GPUREDUCE_ASSIGN_OR_RETURN(const Reduction question, QuestionOf(flags.reduce));
+    GPUREDUCE_ASSIGN_OR_RETURN(Reduction question, QuestionOf(flags.reduce));
+    // The server checks that a part leaves out just what the question does.
+    if (part.mark && std::isnan(*part.mark)) {
+      question.skipna = true;
+    } else if (part.mark) {
+      question.missing.push_back(*part.mark);
+    }
     total = client->OpenAccumulator(flags.name, question, call);
     GPUREDUCE_RETURN_IF_ERROR(total.status());
   }
   GPUREDUCE_ASSIGN_OR_RETURN(const bool added,
-                             (*total)->AddState(flags.id.value_or(""), state, call));
+                             (*total)->AddState(flags.id.value_or(""), part.state, call));
   if (flags.reduce.output.json) {
     std::cout << (added ? "{\"added\":true}\n" : "{\"added\":false}\n");
   } else {

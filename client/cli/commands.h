@@ -122,8 +122,13 @@ CallOptions Brief(CallOptions options);
 
 // What the flags of `reduce` ask of input of any type.
 absl::StatusOr<Reduction> QuestionOf(const ReduceFlags& flags);
+struct ReducedPart {
+  std::string state;
+  // What stood for the gaps of its files, and so was left out.
+  std::optional<Number> mark;
+};
 // Does the work of `reduce`, but gives the state. Notes call it `name`.
-absl::StatusOr<std::string> ReduceToState(ReduceFlags flags, const std::string& name);
+absl::StatusOr<ReducedPart> ReduceToState(ReduceFlags flags, const std::string& name);
 
 absl::Status RunReduce(const ReduceFlags& flags);
 absl::Status RunMerge(const MergeFlags& flags);

@@ -155,12 +155,15 @@ readers::ReadOptions ReadOptionsOf(const ReduceFlags& flags) {
   return read;
 }
 
-absl::StatusOr<Answer> ReduceFiles(const ReduceFlags& flags, Legend& legend) {
+// Sets `mark` if the files have one for their gaps.
+absl::StatusOr<Answer> ReduceFiles(const ReduceFlags& flags, Legend& legend,
+                                   std::optional<Number>* mark = nullptr) {
   if (!flags.read.text.labels.empty()) return ReduceGroups(flags, legend);
   GPUREDUCE_ASSIGN_OR_RETURN(const auto input, Input::Open(flags.files, ReadOptionsOf(flags)));
   const readers::ArrayInfo& array = input->info();
   GPUREDUCE_ASSIGN_OR_RETURN(Reduction reduction, Describe(flags, array.dtype));
   if (array.mark) reduction.missing.push_back(*array.mark);
+  if (mark != nullptr) *mark = array.mark;
   GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, array.columns, reduction));
   if (reduction.shape.empty()) reduction.shape = array.shape;
   const bool per_column = IsPerColumn(flags, reduction);
@@ -238,19 +241,19 @@ absl::Status CheckFlags(const ReduceFlags& flags) {
 
 absl::StatusOr<Reduction> QuestionOf(const ReduceFlags& flags) {
   GPUREDUCE_RETURN_IF_ERROR(CheckHasState(flags));
-
   // For this type, a filter's number is kept as an integer if it is one, and else as a float64.
   return Describe(flags, DType::kInt64);
 }
 
-absl::StatusOr<std::string> ReduceToState(ReduceFlags flags, const std::string& name) {
+absl::StatusOr<ReducedPart> ReduceToState(ReduceFlags flags, const std::string& name) {
   GPUREDUCE_RETURN_IF_ERROR(CheckHasState(flags));
   GPUREDUCE_RETURN_IF_ERROR(CheckFlags(flags));
   flags.output.state_file = name;
   Legend legend;
-  GPUREDUCE_ASSIGN_OR_RETURN(
-      Answer answer, flags.dataset ? ReduceDataset(flags, legend) : ReduceFiles(flags, legend));
-  return std::move(answer.state);
+  std::optional<Number> mark;
+  GPUREDUCE_ASSIGN_OR_RETURN(Answer answer, flags.dataset ? ReduceDataset(flags, legend)
+                                                          : ReduceFiles(flags, legend, &mark));
+  return ReducedPart{std::move(answer.state), mark};
 }
 
 absl::Status RunReduce(const ReduceFlags& flags) {

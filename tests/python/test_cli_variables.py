@@ -142,6 +142,19 @@ def test_to_diff_the_gaps_of_64_bit_integers_are_nans_too(served, cli, dtype):
     assert compared([NAN, 2, NAN, 8], 3, fill=77) == (3, 2)
 
 
+@pytest.mark.parametrize("encoding", [{}, PACKING, {"dtype": "i4", "_FillValue": -999}])
+def test_variables_with_gaps_accumulate(served, cli, encoding):
+    for name, v in ("a.nc", [1, NAN, 4]), ("b.nc", [NAN, 2, 8]):
+        data = xr.Dataset({"v": ("t", np.array(v, float))})
+        data.to_netcdf(served.folder / name, encoding={"v": encoding})
+    server, question = ["--server", served.server.address], ["--stats", "count,sum"]
+    cli("accumulate", "t", "a.nc:v", "--id", "1", *question, *server)
+    cli("accumulate", "t", "b.nc:v", "--id", "2", *question, *server)
+    cli("accumulate", "t", "b.nc:v", "--id", "3", *server)
+    assert cli("total", "t", "--json", *server) == {"count": 6, "sum": 25}
+    cli("total", "t", "--drop", *server)
+
+
 def test_a_servers_files_are_listed_and_reduced(served, cli):
     save(served.folder / "a.nc")
     save(served.folder / "b.zarr")
