@@ -137,7 +137,11 @@ def _bytes_to_send(question: Question, source: Source) -> int:
 
 
 def _count_shares(call: Call, source: Source) -> int:
-    return min(len(call.pool.connections), source.nbytes // _wire.MIN_SHARE_BYTES)
+    most = len(call.pool.connections)
+    # In shared memory, a stream is bound by the one core that copies it, and not by its connection.
+    if all(address.startswith("unix:") for address in call.pool.addresses):
+        most += most // 2
+    return min(most, source.nbytes // _wire.MIN_SHARE_BYTES)
 
 
 def _states_of_parts(call: Call, question: Question, source: Source) -> list[bytes]:
