@@ -56,6 +56,8 @@ LIMITS = {
 }
 # What malloc may keep or give back at any moment, and the step by which CUDA's pool grows.
 ALLOCATOR_SLACK_MIB = 48
+# What the pool keeps for later jobs: kKeptBytes in kernels/cuda/device_memory.cc.
+POOL_RESERVE_MIB = 64
 # Without an S3 server the rest still runs, and the skip fails any run that allows none.
 _NO_S3 = pytest.mark.skip(reason="S3 WAS LEFT OUT of the chaos run: there is no weed on PATH")
 WITH_S3 = [True] if seaweed.PROGRAM else [False, pytest.param(True, marks=_NO_S3)]
@@ -219,4 +221,5 @@ def test_chaos_leaves_no_wrong_answer_no_hang_and_nothing_held(
         levels = [each[name] for each in usage]
         assert levels[-1] <= max(levels[: ROUNDS // 2]) + ALLOCATOR_SLACK_MIB
     if backend == "cuda":
-        assert usage[-1]["device MiB"] <= usage_at_first["device MiB"] + ALLOCATOR_SLACK_MIB
+        grown = usage[-1]["device MiB"] - usage_at_first["device MiB"]
+        assert grown <= POOL_RESERVE_MIB + ALLOCATOR_SLACK_MIB
