@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(gpureduce VERSION 0.1.0 LANGUAGES CXX CUDA)
+project(gpureduce VERSION 0.2.0 LANGUAGES CXX CUDA)
 
 option(GPUREDUCE_BUILD_TESTS "Build the tests and benchmarks" ON)
 set(GPUREDUCE_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")

@@ -28,6 +28,7 @@ install(FILES client/cpp/accumulator.h client/cpp/client.h client/cpp/dataset.h 
 install(EXPORT gpureduce-targets NAMESPACE gpureduce:: DESTINATION ${package})
 configure_package_config_file(cmake/gpureduce-config.cmake.in gpureduce-config.cmake
   INSTALL_DESTINATION ${package})
-write_basic_package_version_file(gpureduce-config-version.cmake COMPATIBILITY SameMinorVersion)
+# A program written against one release builds with every later one.
+write_basic_package_version_file(gpureduce-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/gpureduce-config.cmake
               ${PROJECT_BINARY_DIR}/gpureduce-config-version.cmake DESTINATION ${package})

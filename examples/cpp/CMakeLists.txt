@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.28)
 project(gpureduce_examples LANGUAGES CXX)
 
-find_package(gpureduce 0.1 REQUIRED)
+find_package(gpureduce 0.2 REQUIRED)
 
 add_executable(queries queries.cc)
 target_link_libraries(queries PRIVATE gpureduce::client)

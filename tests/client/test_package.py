@@ -8,9 +8,10 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(shutil.which("gpureduce") or "/").parent.parent
+# It asks for the first release, as a program that was written against that one does.
 ONE_COMPONENT = """cmake_minimum_required(VERSION 3.28)
 project(one LANGUAGES CXX)
-find_package(gpureduce REQUIRED COMPONENTS {0})
+find_package(gpureduce 0.1 REQUIRED COMPONENTS {0})
 add_executable(one {1}.cc)
 target_link_libraries(one PRIVATE gpureduce::{0})
 """
