@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 import torch
 from tensors import LIBRARIES, Foreign, assert_same, library_named
+from wire import eventually
 
 import gpureduce
 
@@ -274,7 +275,8 @@ def test_a_closed_client_refuses_calls_and_ends_its_threads():
         assert client.sum(client.put(x)) == 3
         started = set(os.listdir("/proc/self/task")) - before
     gc.collect()
-    assert len(started & set(os.listdir("/proc/self/task"))) < len(started) / 4
+    # The thread that sent the upload may be the last to let go of the service.
+    eventually(lambda: len(started & set(os.listdir("/proc/self/task"))) < len(started) / 4)
     for values in (x, [1], iter([[1]])):
         with pytest.raises(gpureduce.Error) as error:
             client.sum(values)
