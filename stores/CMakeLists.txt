@@ -17,4 +17,6 @@ target_link_libraries(gpureduce_stores PRIVATE
   absl::str_format ${BLOSC_LIBRARY} Crc32c::crc32c hdf5-shared libdeflate::libdeflate_shared
   ${LZ4_LIBRARY} nlohmann_json::nlohmann_json utf8proc::utf8proc zstd::libzstd_shared)
 # At -O2, GCC leaves the loops that unshuffle and unpack a chunk without vectors.
-target_compile_options(gpureduce_stores PRIVATE -O3)
+if(NOT GPUREDUCE_SANITIZE)
+  target_compile_options(gpureduce_stores PRIVATE -O3)
+endif()
