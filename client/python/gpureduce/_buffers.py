@@ -18,6 +18,10 @@ _GRANT_SECONDS = 1.0
 _links: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
+def shares_memory(address: str) -> bool:
+    return address.startswith("unix:")
+
+
 def _leave_to_parent() -> None:
     """A forked child that kept a buffer could write over, or free, the values of its parent's call.
 
@@ -133,7 +137,7 @@ class Buffers:
                     spare.pop().close()
 
     def _take(self, address: str, time_left: float | None) -> Buffer | None:
-        if not address.startswith("unix:"):
+        if not shares_memory(address):
             return None
         with self._lock:
             while spare := self._spare.get(address):

@@ -10,6 +10,7 @@ import grpc
 
 from gpureduce import _files, _gaps, _jobs, _matching, _ranges, _wire
 from gpureduce._answers import Results
+from gpureduce._buffers import shares_memory
 from gpureduce._dataset import Dataset, home_of
 from gpureduce._errors import Error, InvalidArgumentError, TooManyOutputsError
 from gpureduce._proto import reduce_pb2 as pb
@@ -64,7 +65,7 @@ def _spread_answer(call: Call, question: Question, x: Dataset) -> Results:
     axis = next((a for a, n in enumerate(x.shape) if a not in reduced and n >= shares), None)
     # Each replica would load a file anew. And shared memory carries all that a server can give.
     homes = [home_of(y) for y in datasets]
-    if axis is None or not all(home and not home.via.startswith("unix:") for home in homes):
+    if axis is None or not all(home and not shares_memory(home.via) for home in homes):
         return {}
     question.check_filters(x.dtype)  # Here a warning can still name the caller's line.
     try:
@@ -139,7 +140,7 @@ def _bytes_to_send(question: Question, source: Source) -> int:
 def _count_shares(call: Call, source: Source) -> int:
     most = len(call.pool.connections)
     # In shared memory, a stream is bound by the one core that copies it, and not by its connection.
-    if all(address.startswith("unix:") for address in call.pool.addresses):
+    if all(map(shares_memory, call.pool.addresses)):
         most += most // 2
     return min(most, source.nbytes // _wire.MIN_SHARE_BYTES)
 
