@@ -5,12 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernels/api/status.h"
-#include "kernels/core/quantiles.h"
+#include "kernels/core/quantile_plan.h"
 #include "kernels/core/sequel.h"
 #include "kernels/plan/invalid.h"
 #include "kernels/plan/ordinals.h"
-#include "kernels/plan/ranking.h"
-#include "kernels/plan/tiling.h"
 #include "kernels/state/writer.h"
 
 namespace gpureduce::core {
@@ -190,17 +188,8 @@ absl::Status Job::ReservePages(int64_t outputs, int pages) {
 
 void Job::ExpectWholeOutputs(const ArrayView& array) {
   has_first_pass_ = may_have_first_pass_ && !ExactPassIsQuicker(context_, geometry_, array);
-  if (!has_quicker_ways_ || context_.family.kind != Kind::kCounters ||
-      spec().cut != CutKind::kNone || std::ssize(spec().quantiles) > kMostRankedQuantiles) {
-    return;
-  }
-  const Box box = BoxInMemory(geometry_, array);
-  if (box.Values() == 0) return;
-  const Tiling tiling(box, geometry_.cut(), /*blocks=*/0);
-  const int64_t length = tiling.box.axes[tiling.along].extent;
-  // With one line at a time, most of a tile's threads would be idle.
-  if (tiling.lines == box.Outputs() && length <= INT32_MAX &&
-      RankingOf(spec().dtype, length, context_.executor.SharedBytes()).bundle > 1) {
+  if (has_quicker_ways_ && !spec().quantiles.empty() &&
+      SuitsRanking(context_, geometry_, BoxInMemory(geometry_, array))) {
     context_.RankLines();
   }
 }
@@ -360,36 +349,11 @@ absl::Status Job::Finish() {
 absl::Status Job::FinishSelection() {
   const std::shared_ptr<Selecting> selecting = std::move(selecting_);
   if (range_->size() == 0) return absl::OkStatus();
-  const QuantileRange range(spec(), *range_);
-  const int64_t values = geometry_.array().Values() / geometry_.array().Outputs();
   Keep(selecting);
-  if (context_.ranks_lines) {
-    if (selecting->inputs.size() != 1 ||
-        selecting->inputs[0].box.Values() != range.outputs.size() * values) {
-      return absl::InternalError("a range of quantiles did not come as one view");
-    }
-    Note(step::Rank{selecting->inputs[0], selecting.get(), std::ssize(range.quantiles),
-                    range_->begin, range.outputs.size()});
-    return UploadQuantiles(range.quantiles, *selecting);
-  }
-
-  std::vector<double> rising;
-  for (const int64_t at : range.RisingOrder()) rising.push_back(range.quantiles[at]);
-  GPUREDUCE_RETURN_IF_ERROR(UploadQuantiles(rising, *selecting));
-  for (int64_t first = 0; first < std::ssize(rising); first += kQuantilesPerSweep) {
-    Selection pass = TopDigitPass(
-        spec().dtype, std::min<int64_t>(std::ssize(rising) - first, kQuantilesPerSweep), values);
-    pass.quantiles = reinterpret_cast<const double*>(selecting->quantiles.get()) + first;
-    Note(step::Select{selecting.get(), pass, range.outputs, values,
-                      range_->begin + first * range.outputs.size()});
-  }
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<Step> steps,
+                             PlanQuantiles(context_, geometry_, *range_, *selecting));
+  for (const Step& step : steps) Note(step.what);
   return absl::OkStatus();
-}
-
-absl::Status Job::UploadQuantiles(std::span<const double> quantiles, Selecting& selecting) {
-  GPUREDUCE_ASSIGN_OR_RETURN(selecting.quantiles,
-                             context_.executor.Allocate(quantiles.size_bytes()));
-  return context_.executor.Write(std::as_bytes(quantiles), selecting.quantiles.get());
 }
 
 void Job::OpenPage() {

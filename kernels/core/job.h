@@ -130,7 +130,6 @@ class Job : public std::enable_shared_from_this<Job> {
   int64_t SpareBytes() const;
   absl::Status AllocateRecords(int64_t outputs);
   absl::Status FinishSelection();
-  absl::Status UploadQuantiles(std::span<const double> quantiles, Selecting& selecting);
   void OpenPage();
   void Keep(std::shared_ptr<const void> owner);
   template <typename What>

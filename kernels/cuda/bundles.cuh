@@ -29,11 +29,11 @@ __device__ __forceinline__ void ForEachLine(uint32_t tile, Alone alone, Together
   }
 }
 
-__device__ __forceinline__ void NarrowOutput(uint32_t output, Word* record) {
+__device__ __forceinline__ void NarrowOutput(uint32_t output, Word* record, bool is_copy) {
   const Task& task = SharedTask();
   const Selection& selection = task.extras.selection;
   Cursor* cursors = selection.cursors + output * selection.targets;
-  Narrow(selection, record, cursors);
+  Narrow(selection, record, cursors, is_copy);
   for (int target = 0; target < selection.targets && task.exported != nullptr; ++target) {
     reinterpret_cast<Cursor*>(task.exported)[output * selection.targets + target] = cursors[target];
   }
@@ -43,17 +43,29 @@ __device__ __forceinline__ void NarrowTile(uint32_t tile) {
   const Task& task = SharedTask();
   if (task.outputs == 1 && task.tiles == 1 && task.format.words <= CacheBytes() / sizeof(Word)) {
     // The whole block brings the thousands of counters near the one thread that reads them.
-    for (uint32_t word = threadIdx.x; word < task.format.words; word += kTileThreads) {
-      CacheWords()[word] = task.records[word];
-      task.records[word] = 0;
+    Word* const record = task.records;
+    const uint32_t words = task.format.words;
+    constexpr int kInFlight = 8;
+    for (uint32_t first = threadIdx.x; first < words; first += kInFlight * kTileThreads) {
+      Word loaded[kInFlight] = {};
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + i * kTileThreads < words) loaded[i] = record[first + i * kTileThreads];
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + i * kTileThreads >= words) break;
+        CacheWords()[first + i * kTileThreads] = loaded[i];
+        record[first + i * kTileThreads] = 0;
+      }
     }
     __syncthreads();
-    if (threadIdx.x == 0) NarrowOutput(0, CacheWords());
+    if (threadIdx.x == 0) NarrowOutput(0, CacheWords(), /*is_copy=*/true);
     return;
   }
   for (uint32_t output = tile * kTileThreads + threadIdx.x; output < task.outputs;
        output += task.tiles * kTileThreads) {
-    NarrowOutput(output, task.records + int64_t{output} * task.format.words);
+    NarrowOutput(output, task.records + int64_t{output} * task.format.words, /*is_copy=*/false);
   }
 }
 

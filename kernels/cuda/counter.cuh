@@ -40,8 +40,9 @@ class Counter {
 #pragma unroll 1
     for (int target = 0; target < (selection.first ? 1 : selection.targets); ++target) {
       if (!selection.HasOwnCounters(cursors_, target)) continue;
-      Word* counters = record_ + 2 + (target << selection.digit_bits);
       const uint64_t least = selection.base + (selection.first ? 0 : cursors_[target].prefix);
+      if (!selection.first && !AnyHasPrefix(values, least)) continue;
+      Word* counters = record_ + 2 + (target << selection.digit_bits);
       if (__isShared(counters) != 0) {
         const uint32_t address = SharedAddress(counters);
         ForEachDigit(values, present, least,
@@ -56,6 +57,21 @@ class Counter {
   __device__ __forceinline__ void Settle(const Task&, Word*) {}
 
  private:
+  // After a pass or two few values have a target's prefix, and this rules out a handful at once.
+  template <int kCount>
+  static __device__ __forceinline__ bool AnyHasPrefix(const Value (&values)[kCount],
+                                                      uint64_t least) {
+    const Task& task = SharedTask();
+    const DType dtype = task.dtype;
+    using Ordinal = decltype(OrdinalOfValue(Value(), dtype));
+    Ordinal nearest = ~Ordinal{0};
+#pragma unroll
+    for (const Value value : values) {
+      nearest = min(nearest, OrdinalOfValue(value, dtype) - static_cast<Ordinal>(least));
+    }
+    return nearest >> task.extras.selection.shift >> task.extras.selection.digit_bits == 0;
+  }
+
   // Visits the digits of the ordinals that have the prefix of `least`. It is Selection::WordOf, in
   // the ordinals' own width.
   template <int kCount, typename Visit>

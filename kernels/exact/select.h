@@ -89,8 +89,10 @@ struct Selection {
   bool first;
 };
 
-// After a pass: moves an output's cursors on by a digit, and empties its record.
-GPUREDUCE_PORTABLE_COLD void Narrow(const Selection& selection, Word* record, Cursor* cursors) {
+// After a pass: moves an output's cursors on by a digit, and empties its record, unless that is a
+// copy that nothing reads again.
+GPUREDUCE_PORTABLE_COLD void Narrow(const Selection& selection, Word* record, Cursor* cursors,
+                                    bool is_copy = false) {
   const int digits = 1 << selection.digit_bits;
   if (selection.first) {
     int64_t count = 0;
@@ -129,6 +131,7 @@ GPUREDUCE_PORTABLE_COLD void Narrow(const Selection& selection, Word* record, Cu
       cursors[target].rank = rank - passed;
       cursors[target].prefix |= static_cast<uint64_t>(digit) << selection.shift;
     }
+    if (is_copy) continue;
     for (digit = 0; digit < digits; ++digit) counters[digit] = 0;
   }
 }
