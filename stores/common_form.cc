@@ -13,10 +13,23 @@ namespace {
 
 using Part = Variable::Part;
 
-std::string ShownUnits(const Attributes& attributes) {
-  const std::string calendar = attributes.Text("calendar");
-  return absl::StrCat(Quoted(attributes.Text("units")),
-                      calendar.empty() ? "" : " in the calendar " + Quoted(calendar));
+absl::Status Unconvertible(const Attributes& a, const std::string& file_a, const Attributes& b,
+                           const std::string& file_b) {
+  return Unreadable("the file ", Quoted(file_b), " has the units ", ShownUnits(b),
+                    ", which cannot be converted to the ", ShownUnits(a), " of ", Quoted(file_a));
+}
+
+// Only units of time can be converted. A file that names no units is taken to have the others'.
+absl::Status CheckOtherUnits(std::span<const Part> parts,
+                             std::span<const Attributes* const> units) {
+  size_t first = 0;
+  for (size_t i = 1; i < parts.size(); ++i) {
+    if (units[first]->Text("units").empty()) first = i;
+    if (UnitsAgree(*units[first], *units[i])) continue;
+    if (TimeUnits::Of(*units[first]) && TimeUnits::Of(*units[i])) continue;
+    return Unconvertible(*units[first], parts[first].file, *units[i], parts[i].file);
+  }
+  return absl::OkStatus();
 }
 
 // Sets each recoding's scale and offset, unless the units agree or are not those of time.
@@ -74,6 +87,22 @@ absl::StatusOr<DType> CommonType(std::span<const Recoding> recodings, bool widen
 
 }  // namespace
 
+std::string ShownUnits(const Attributes& attributes) {
+  const std::string calendar = attributes.Text("calendar");
+  return absl::StrCat(Quoted(attributes.Text("units")),
+                      calendar.empty() ? "" : " in the calendar " + Quoted(calendar));
+}
+
+bool UnitsAgree(const Attributes& a, const Attributes& b) {
+  const std::optional<TimeUnits> time_a = TimeUnits::Of(a);
+  const std::optional<TimeUnits> time_b = TimeUnits::Of(b);
+  if (time_a && time_b) {
+    return time_a->step_ns == time_b->step_ns && time_a->epoch_ns == time_b->epoch_ns &&
+           time_a->calendar == time_b->calendar;
+  }
+  return a.Text("units").empty() || b.Text("units").empty() || a.Text("units") == b.Text("units");
+}
+
 absl::Status CheckTimesCompare(const Attributes& a, const std::string& file_a, const Attributes& b,
                                const std::string& file_b) {
   const auto is_date = [](const Attributes& each) {
@@ -85,8 +114,7 @@ absl::Status CheckTimesCompare(const Attributes& a, const std::string& file_a, c
   if (same || (!is_date(a) && !is_date(b)) ||
       (time_a && time_b && time_a->calendar == time_b->calendar))
     return absl::OkStatus();
-  return Unreadable("the file ", Quoted(file_b), " has the units ", ShownUnits(b),
-                    ", which cannot be converted to the ", ShownUnits(a), " of ", Quoted(file_a));
+  return Unconvertible(a, file_a, b, file_b);
 }
 
 absl::Status GiveCommonForm(std::span<Part> parts, std::span<const Attributes* const> units,
@@ -105,6 +133,7 @@ absl::Status GiveCommonForm(std::span<Part> parts, std::span<const Attributes* c
     recodings.push_back(
         {own.to, own.to, own.mark ? std::vector{*own.mark} : std::vector<Number>()});
   }
+  GPUREDUCE_RETURN_IF_ERROR(CheckOtherUnits(parts, units));
   GPUREDUCE_RETURN_IF_ERROR(ConvertTimes(parts, units, recodings, attributes));
   const bool converted = recodings[0].scale.has_value();
   // One file's fill value may be another's data, so their common mark needs a wider type.

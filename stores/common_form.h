@@ -10,6 +10,11 @@
 
 namespace gpureduce::stores {
 
+// For a message: the attributes `units` and `calendar`.
+std::string ShownUnits(const Attributes& attributes);
+// Whether a number may mean the same in both. It may if either names no units.
+bool UnitsAgree(const Attributes& a, const Attributes& b);
+
 // Fails if either file has dates, and the other's cannot be converted to their units.
 absl::Status CheckTimesCompare(const Attributes& a, const std::string& file_a, const Attributes& b,
                                const std::string& file_b);

@@ -307,6 +307,17 @@ absl::StatusOr<Variable> FileSet::Join(const std::string& name, const Facts& fir
   return Variable(tree_, std::move(facts), std::move(parts));
 }
 
+std::optional<uint64_t> FileSet::HashOfCoordinate(const std::string& variable,
+                                                  const std::string& dim) {
+  const std::string name = variable.empty() ? OnlyVariable().value_or("") : variable;
+  const Coordinates* all = CoordinatesOf(FolderOf(name), dim).value_or(nullptr);
+  if (all == nullptr || !all->front().exists ||
+      std::ranges::count(*all, all->front()) != std::ssize(*all)) {
+    return std::nullopt;
+  }
+  return all->front().hash;
+}
+
 absl::StatusOr<Variable> FileSet::Open(const std::string& given) {
   std::string name = given;
   if (name.empty()) {

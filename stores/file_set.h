@@ -34,6 +34,9 @@ class FileSet {
 
   // An empty name stands for the only variable, not counting coordinates.
   absl::StatusOr<Variable> Open(const std::string& name);
+  // Within a process, it is equal for equal coordinates of a variable's dimension. There is none
+  // unless all the files have the same coordinate, and it can be read.
+  std::optional<uint64_t> HashOfCoordinate(const std::string& variable, const std::string& dim);
 
  private:
   // What matters of one file's coordinate. Times are in nanoseconds, whatever their units.

@@ -1,5 +1,6 @@
 #include "client/cli/accumulators.h"
 
+#include <algorithm>
 #include <cmath>
 #include <iostream>
 #include <utility>
@@ -84,7 +85,8 @@ absl::Status RunAccumulate(const AccumulateFlags& flags) {
     GPUREDUCE_ASSIGN_OR_RETURN(Reduction question, QuestionOf(flags.reduce));
     // The server checks that a part leaves out just what the question does.
     if (part.mark && std::isnan(*part.mark)) {
-      question.skipna = true;
+      question.skipna |=
+          std::ranges::none_of(question.missing, [](Number n) { return std::isnan(n); });
     } else if (part.mark) {
       question.missing.push_back(*part.mark);
     }

@@ -68,6 +68,10 @@ class Contents {
 
   const std::vector<NamedArray>& arrays() const { return arrays_; }
   bool is_table() const { return arrays_[0].column.has_value(); }
+  bool is_chosen_variable() const { return variables_ && variables_->has_choice(); }
+  readers::Meaning ReadMeaning(const NamedArray& array) const {
+    return variables_ ? variables_->MeaningOf(array.named ? array.name : "") : readers::Meaning();
+  }
 
   // One of the arrays that can be read, or any of a table's.
   absl::StatusOr<ArrayValues> Read(std::span<const NamedArray* const> arrays,

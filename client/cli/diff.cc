@@ -26,8 +26,13 @@ struct Match {
 };
 
 // Those of A in its order, and then those that only B has.
-std::vector<Match> MatchByName(const std::vector<NamedArray>& a, const std::vector<NamedArray>& b) {
-  if (a.size() == 1 && b.size() == 1 && !(a[0].named && b[0].named)) return {{a.data(), b.data()}};
+std::vector<Match> MatchByName(const Contents& side_a, const Contents& side_b) {
+  const std::vector<NamedArray>& a = side_a.arrays();
+  const std::vector<NamedArray>& b = side_b.arrays();
+  const bool chosen = side_a.is_chosen_variable() && side_b.is_chosen_variable();
+  if (a.size() == 1 && b.size() == 1 && (chosen || !a[0].named || !b[0].named)) {
+    return {{a.data(), b.data()}};
+  }
   std::vector<Match> matches;
   std::map<std::string_view, size_t> places;
   for (const NamedArray& array : a) {
@@ -101,6 +106,15 @@ void Conclude(const Differences& differences, int64_t output, double tolerance, 
   match.differs = mismatches > 0 || answer.Find(kMax)->At<double>(output) > tolerance;
 }
 
+// Equal numbers at other places or times, or in other units, are not the same data.
+void NoteOtherMeaning(const readers::Meaning& a, const readers::Meaning& b, Match& match) {
+  std::optional<std::string> note = CompareUnits(a, b);
+  if (!note) note = CompareDimensions(a, b);
+  if (!note) return;
+  match.report.emplace_back("note", *std::move(note));
+  match.differs = true;
+}
+
 // Gives a report to each match that has none yet.
 absl::Status MeasureMatches(const SurveyFlags& flags, const Contents& a, const Contents& b,
                             std::span<Match> matches) {
@@ -132,8 +146,11 @@ absl::Status MeasureMatches(const SurveyFlags& flags, const Contents& a, const C
     GPUREDUCE_ASSIGN_OR_RETURN(
         const Differences differences,
         MeasureDifferences(*reducer, std::move(side_a), std::move(side_b), std::ssize(pass)));
-    for (int64_t i = 0; i < std::ssize(pass); ++i)
-      Conclude(differences, i, flags.tolerance, *pass[i]);
+    for (int64_t i = 0; i < std::ssize(pass); ++i) {
+      Match& match = *pass[i];
+      Conclude(differences, i, flags.tolerance, match);
+      NoteOtherMeaning(a.ReadMeaning(*match.a), b.ReadMeaning(*match.b), match);
+    }
   }
   return absl::OkStatus();
 }
@@ -146,7 +163,7 @@ absl::Status RunDiff(const SurveyFlags& flags, bool& differ) {
   read.gaps = readers::Gaps::kNan;
   GPUREDUCE_ASSIGN_OR_RETURN(const Contents a, Contents::Open(flags.paths[0], read));
   GPUREDUCE_ASSIGN_OR_RETURN(const Contents b, Contents::Open(flags.paths[1], read));
-  std::vector<Match> matches = MatchByName(a.arrays(), b.arrays());
+  std::vector<Match> matches = MatchByName(a, b);
   NoteUnmatched(matches, &Match::a, &Match::b, flags.paths[0]);
   NoteUnmatched(matches, &Match::b, &Match::a, flags.paths[1]);
   std::ranges::for_each(matches, NoteMisfit);

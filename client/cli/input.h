@@ -34,6 +34,9 @@ class Input {
 
   // Its names are unset until a file with a header has been reached.
   const readers::ArrayInfo& info() const { return info_; }
+  readers::Meaning ReadMeaning() const {
+    return variables_ ? variables_->MeaningOf(std::nullopt) : readers::Meaning();
+  }
 
   // As ArrayReader::Read. It shows its progress until the end of the input.
   absl::StatusOr<size_t> Read(std::span<std::byte> out);

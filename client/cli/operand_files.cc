@@ -103,6 +103,23 @@ absl::StatusOr<std::vector<std::unique_ptr<OperandReader>>> OperandReader::OpenA
   return operands;
 }
 
+void OperandReader::NoteOtherMeaning(const ValuesOrigin& values, const Reduction& reduction) const {
+  const readers::Meaning own = input_->ReadMeaning();
+  if (values.is_server_file && !own.dimensions.empty()) {
+    Note(path_,
+         "it is paired with the dataset by position, whatever their dimensions and coordinates");
+  }
+  if (values.input == nullptr) return;
+  const readers::Meaning theirs = values.input->ReadMeaning();
+  if (const auto problem = CompareDimensions(own, theirs, reduction.axis)) {
+    Note(path_, absl::StrCat("it is paired with the input by position, though ", *problem));
+  }
+  if (const auto problem = CompareUnits(own, theirs);
+      problem && kind_.operand == &Reduction::minus) {
+    Note(path_, absl::StrCat("it is subtracted as it is, though ", *problem));
+  }
+}
+
 absl::Status OperandReader::ReadWhole(Reduction& reduction) {
   GPUREDUCE_RETURN_IF_ERROR(ReadPast(SIZE_MAX));
   reduction.*kind_.operand =
@@ -201,8 +218,9 @@ size_t OperandReader::RowBytes() const {
 }
 
 absl::Status ReadOperands(const ReduceFlags& flags, std::span<const std::string> columns,
-                          Reduction& reduction) {
+                          Reduction& reduction, const ValuesOrigin& values) {
   GPUREDUCE_ASSIGN_OR_RETURN(const auto operands, OperandReader::OpenAll(flags, columns));
+  for (const auto& operand : operands) operand->NoteOtherMeaning(values, reduction);
   for (const auto& operand : operands) GPUREDUCE_RETURN_IF_ERROR(operand->ReadWhole(reduction));
   for (const auto& operand : operands) GPUREDUCE_RETURN_IF_ERROR(operand->MaskGaps(reduction));
   return absl::OkStatus();

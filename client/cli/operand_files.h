@@ -42,6 +42,12 @@ inline constexpr auto kOperandFlags = std::to_array<OperandFlag>({
      &ReduceFlags::other, &Reduction::other, true},
 });
 
+// Where the values that operands go with come from, if that may give their axes a meaning.
+struct ValuesOrigin {
+  const Input* input = nullptr;
+  bool is_server_file = false;
+};
+
 // The file of one operand. Its methods set that operand of the reduction.
 class OperandReader {
  public:
@@ -50,6 +56,9 @@ class OperandReader {
   static absl::StatusOr<std::vector<std::unique_ptr<OperandReader>>> OpenAll(
       const ReduceFlags& flags, std::span<const std::string> columns);
 
+  // Notes it if this is a variable whose dimensions or units disagree with those of the input's, or
+  // cannot be checked since that is a file of the server.
+  void NoteOtherMeaning(const ValuesOrigin& values, const Reduction& reduction) const;
   absl::Status ReadWhole(Reduction& reduction);
   // Once the reduction has all its operands: makes its `where` leave out this one's gaps.
   absl::Status MaskGaps(Reduction& reduction) const;
@@ -83,7 +92,7 @@ class OperandReader {
 
 // Gives the reduction the whole of each operand that the flags name. `columns` is as for OpenAll.
 absl::Status ReadOperands(const ReduceFlags& flags, std::span<const std::string> columns,
-                          Reduction& reduction);
+                          Reduction& reduction, const ValuesOrigin& values = {});
 
 }  // namespace gpureduce::cli
 

@@ -1,6 +1,7 @@
 // The command `reduce`.
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <iostream>
 #include <set>
@@ -164,7 +165,7 @@ absl::StatusOr<Answer> ReduceFiles(const ReduceFlags& flags, Legend& legend,
   GPUREDUCE_ASSIGN_OR_RETURN(Reduction reduction, Describe(flags, array.dtype));
   if (array.mark) reduction.missing.push_back(*array.mark);
   if (mark != nullptr) *mark = array.mark;
-  GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, array.columns, reduction));
+  GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, array.columns, reduction, {.input = input.get()}));
   if (reduction.shape.empty()) reduction.shape = array.shape;
   const bool per_column = IsPerColumn(flags, reduction);
   Rewind rewind;
@@ -182,7 +183,7 @@ absl::StatusOr<Answer> ReduceDataset(const ReduceFlags& flags, Legend& legend) {
   GPUREDUCE_ASSIGN_OR_RETURN(const auto client, Connect(flags.connection));
   GPUREDUCE_ASSIGN_OR_RETURN(const Dataset dataset, client->Get(*flags.dataset, Brief(call)));
   GPUREDUCE_ASSIGN_OR_RETURN(Reduction reduction, Describe(flags, dataset.dtype));
-  GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, {}, reduction));
+  GPUREDUCE_RETURN_IF_ERROR(ReadOperands(flags, {}, reduction, {.is_server_file = dataset.file}));
   const OffsetsReach reach(reduction, flags.offsets_file);
   const auto ask = [&](Reduction step) {
     return client->Reduce(std::move(step), dataset.Slice(flags.slice), call);
@@ -253,6 +254,11 @@ absl::StatusOr<ReducedPart> ReduceToState(ReduceFlags flags, const std::string& 
   std::optional<Number> mark;
   GPUREDUCE_ASSIGN_OR_RETURN(Answer answer, flags.dataset ? ReduceDataset(flags, legend)
                                                           : ReduceFiles(flags, legend, &mark));
+  // A dataset's handle does not tell of gaps, but its state shows if NaNs were left out.
+  if (flags.dataset) {
+    GPUREDUCE_ASSIGN_OR_RETURN(const StateInfo info, InspectState(answer.state));
+    if (std::ranges::count(info.options, "skipna") > 0) mark = std::nan("");
+  }
   return ReducedPart{std::move(answer.state), mark};
 }
 

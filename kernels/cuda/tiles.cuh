@@ -69,6 +69,7 @@ __device__ __noinline__ void RunBundles(uint32_t tile, Word* records) {
 
 // A lone line is a small request, whose values are most likely in host memory. The warp that reads
 // it would wait for one trip over PCIe after another, so the whole block brings it into L1 at once.
+// The ring's preview does that sooner, but only for a batch of one short line.
 __device__ __forceinline__ void PrefetchLoneLine(const Task& task) {
   if (WarpNumber() == 0 || !task.lines.IsOneRun()) return;
   const char* bytes = static_cast<const char*>(task.lines.values);

@@ -43,18 +43,6 @@ GPUREDUCE_PORTABLE Binary Decompose(double value) {
   return biased == 0 ? Binary{fraction, -1074} : Binary{fraction | kLeadingOne, biased - 1075};
 }
 
-// A finite float's size, in the units of Arithmetic::kFloat32, is mantissa * 2^position.
-struct FloatUnits {
-  uint32_t mantissa;
-  uint32_t position;
-};
-
-GPUREDUCE_PORTABLE FloatUnits UnitsOf(float value) {
-  const uint32_t size = BitCast<uint32_t>(value) & 0x7fffffff;
-  const uint32_t position = size < 1 << 23 ? 0 : (size >> 23) - 1;
-  return {size - (position << 23), position};
-}
-
 // `value` is finite, and a multiple of 2^unit other than zero.
 GPUREDUCE_PORTABLE Digits<3> DigitsOf(double value, int unit) {
   auto [mantissa, position] = Decompose(value);

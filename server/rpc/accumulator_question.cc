@@ -215,7 +215,11 @@ absl::Status CheckAnswersQuestion(std::string_view stored, std::string_view stat
     if (used ? !option.asked : option.asked && option.always_recorded) {
       return absl::InvalidArgumentError(
           absl::StrCat("the state was made with the options [", absl::StrJoin(info.options, "; "),
-                       "], but the accumulator's question is ", ShowQuestion(question)));
+                       "], but the accumulator's question is ", ShowQuestion(question),
+                       used && (option.word == "skipna" || option.word == "values in ")
+                           ? ". For a variable with gaps, the question needs skipna, or for "
+                             "integers missing and the fill value"
+                           : ""));
     }
   }
   return CheckKeptRows(question, info, earlier);

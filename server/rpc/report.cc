@@ -25,7 +25,10 @@ std::optional<Rejection> ReasonOf(const absl::Status& status) {
 void ReportEnd(const Reporter& call, const absl::Status& status, Metrics::Seconds duration) {
   call.metrics.ObserveRequest(call.method, status.code(), duration);
   if (const auto reason = ReasonOf(status)) call.metrics.CountRejection(*reason);
-  const bool routine = status.ok() || absl::IsCancelled(status);
+  // Clients ask for a dataset or an accumulator to learn whether it exists.
+  const bool is_lookup = call.method == Method::kGet || call.method == Method::kOpen;
+  const bool routine =
+      status.ok() || absl::IsCancelled(status) || (is_lookup && absl::IsNotFound(status));
   const LogLevel level = routine ? LogLevel::kDebug : LogLevel::kWarning;
   if (!LogEnabled(level)) return;
   const Origin origin = call.origin();

@@ -155,6 +155,86 @@ def test_variables_with_gaps_accumulate(served, cli, encoding):
     cli("total", "t", "--drop", *server)
 
 
+def test_a_servers_variables_with_gaps_accumulate(served, cli):
+    save(served.folder / "a.nc")
+    server = ["--server", served.server.address]
+    cli("accumulate", "v", "--dataset", "a.nc:v", "--id", "1", "--stats", "count,sum", *server)
+    assert cli("total", "v", "--json", *server) == {"count": 2, "sum": 5.5}
+    integers = ["--dataset", "a.nc:w", "--id", "1", "--stats", "count,sum", *server]
+    assert "missing and the fill value" in cli("accumulate", "w", *integers, status=1)
+    cli("accumulate", "w2", *integers, "--missing=-1")
+    assert cli("total", "w2", "--json", *server) == {"count": 2, "sum": 2}
+    for name in "v", "w", "w2":
+        cli("total", name, "--drop", *server)
+
+
+@pytest.fixture
+def fields(served):
+    """Files with the same numbers, whose meanings are those of a.nc only in same.nc."""
+
+    def save_field(name, dims=("time", "lat", "lon"), start="2020-01-01", units="K", **coords):
+        coords = {"time": xr.date_range(start, periods=2), "lat": [9, 0], "lon": [1, 2]} | coords
+        t = (dims, np.arange(8.0).reshape(2, 2, 2), {"units": units})
+        data = xr.Dataset({"t": t, "copy": t, "area": ("lat", [1.0, 2])}, coords)
+        step = "hours" if name == "same.nc" else "days"
+        data.to_netcdf(served.folder / name, encoding={"time": {"units": f"{step} since {start}"}})
+
+    save_field("a.nc")
+    save_field("same.nc", lat=[9.0, 0.0])
+    save_field("later.nc", start="2021-06-01")
+    save_field("flipped.nc", lat=[0, 9])
+    save_field("transposed.nc", dims=("time", "lon", "lat"))
+    save_field("celsius.nc", units="degC")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("later.nc", 'the coordinate "time" differs'),
+        ("flipped.nc", 'the coordinate "lat" differs'),
+        ("transposed.nc", "lies along"),
+        ("celsius.nc", "the units differ"),
+    ],
+)
+def test_variables_that_do_not_line_up_get_a_note(fields, cli, name, cause):
+    row = cli("diff", "a.nc:t", f"{name}:t", "--json", status=3)["t"]
+    assert row["max"] == 0 and cause in row["note"]
+    assert cause in cli("reduce", "a.nc:t", "--minus", f"{name}:t", "--local")
+
+
+def test_to_diff_other_dates_are_other_data(fields, cli):
+    assert "2021-06-01" in cli("diff", "a.nc", "later.nc", "--json", status=3)["time"]["note"]
+
+
+def test_variables_that_line_up_get_no_note(fields, cli):
+    assert cli("diff", "a.nc:t", "same.nc:copy", "--json")["t"]["max"] == 0
+    assert cli("reduce", "a.nc:t", "--minus", "same.nc:t", "--local") == ""
+    assert cli("reduce", "a.nc:t", "--other", "celsius.nc:t", "--stats", "corr", "--local") == ""
+
+
+def test_an_operand_of_fewer_axes_is_compared_with_the_reduced_ones(served, fields, cli):
+    def notes(weights, axis, values=("a.nc:t", "--local")):
+        return cli("reduce", *values, "--weights", weights, f"--axis={axis}", "--stats", "mean")
+
+    assert notes("a.nc:area", 1) == notes("a.nc:area", -2) == ""
+    assert '"lat" lies along "lon"' in notes("a.nc:area", 2)
+    assert 'the coordinate "lat" differs' in notes("flipped.nc:area", 1)
+    on_server = "--dataset", "a.nc:t", "--server", served.server.address
+    assert "by position" in notes("a.nc:area", 1, on_server)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_python_warns_of_datasets_whose_dimensions_are_in_other_orders(served, fields):
+    with gpureduce.connect(served.server.address) as gpu:
+        t, area = gpu.dataset("a.nc:t"), gpu.dataset("a.nc:area")
+        assert gpu.max(t, minus=gpu.dataset("same.nc:t")) == 0
+        assert gpu.sum(t[0], axis=0, weights=area).tolist() == [4, 7]
+        with pytest.warns(UserWarning, match="minus has the dimensions .*by position"):
+            gpu.max(t, minus=gpu.dataset("transposed.nc:t"))
+        with pytest.warns(UserWarning, match=r"lie along \('lon',\)"):
+            gpu.sum(t, axis=2, weights=area)
+
+
 def test_a_servers_files_are_listed_and_reduced(served, cli):
     save(served.folder / "a.nc")
     save(served.folder / "b.zarr")

@@ -179,6 +179,7 @@ def test_a_large_input_is_a_dataset_only_during_the_call():
         (lambda gpu: gpu.stats([1], "median"), "Client.median"),
         (lambda gpu: gpu.histogram([1], 0, (0, 1)), "at least 1"),
         (lambda gpu: gpu.histogram([1], "auto", (0, 1)), "bins must be"),
+        (lambda gpu: gpu.histogram([1], "auto"), "bins must be"),
         (lambda gpu: gpu.histogram([1], [0, 1], (0, 1)), "not with a list of edges"),
         (lambda gpu: gpu.histogram([1], [1, 0]), "edges"),
     ],

@@ -128,6 +128,16 @@ def test_files_that_do_not_fit_together_are_refused(served, second, cause):
     assert cause in message and "b.nc" in message
 
 
+def test_values_in_other_units_are_refused(served):
+    save(served.folder / "a.nc", [1], [0])
+    save(served.folder / "b.nc", [2], [1], units="K")
+    save(served.folder / "c.nc", [4], [2], units="K")
+    assert served.stats("*.nc:v")["sum"] == 14
+    save(served.folder / "d.nc", [8], [3], units="degC")
+    message = served.refusal("*.nc:v")
+    assert all(word in message for word in ('"degC"', '"K"', "b.nc", "d.nc"))
+
+
 @pytest.mark.parametrize("name", ["lat", "level"])
 def test_coordinates_that_are_not_of_a_dimension_must_agree(served, name):
     coords = {"lat": (("y", "x"), [[1.0, 2]]), "level": 850, "time": [0], "run": ("time", [0])}

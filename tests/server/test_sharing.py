@@ -259,3 +259,12 @@ def test_only_a_well_formed_traceparent_is_logged(start):
     with fails(Code.NOT_FOUND):
         client.get("nothing", [("traceparent", TRACEPARENT)])
     assert lines(server, "request failed")[0]["traceparent"] == TRACEPARENT
+
+
+def test_looking_up_an_absent_name_is_no_warning(start):
+    server, client = start("--log-level", "info", "--log-format", "json")
+    with fails(Code.NOT_FOUND):
+        client.get("nothing")
+    with fails(Code.NOT_FOUND):
+        client.delete("nothing")
+    assert [line["method"] for line in lines(server, "request failed")] == ["Delete"]

@@ -145,9 +145,8 @@ class OpenedFiles final : public VariableFiles {
 
   absl::StatusOr<std::unique_ptr<ArrayReader>> Read(
       const std::optional<std::string>& name) override {
-    const std::string chosen = name.value_or(options_.tensor.value_or(""));
-    absl::StatusOr<stores::Variable> variable =
-        files_.Open(std::string(absl::StripPrefix(chosen, "/")));
+    const std::string chosen = Chosen(name);
+    absl::StatusOr<stores::Variable> variable = files_.Open(chosen);
     GPUREDUCE_RETURN_IF_ERROR(ForCommandLine(variable.status()));
     const std::string what =
         absl::StrCat(chosen.empty() ? "" : "the variable " + stores::Quoted(chosen) + " of ",
@@ -166,7 +165,26 @@ class OpenedFiles final : public VariableFiles {
     return std::make_unique<VariableReader>(*std::move(variable), witness_);
   }
 
+  Meaning MeaningOf(const std::optional<std::string>& name) override {
+    const std::string chosen = Chosen(name);
+    const absl::StatusOr<stores::Variable> variable = files_.Open(chosen);
+    if (!variable.ok()) return {};
+    const stores::Facts& facts = variable->facts();
+    Meaning meaning{.attributes = facts.attributes};
+    for (size_t axis = 0; axis < facts.dims.size(); ++axis) {
+      const std::string& dim = facts.dims[axis];
+      meaning.dimensions.emplace_back(dim, facts.shape[axis], files_.HashOfCoordinate(chosen, dim));
+    }
+    return meaning;
+  }
+
+  bool has_choice() const override { return options_.tensor.has_value(); }
+
  private:
+  std::string Chosen(const std::optional<std::string>& name) const {
+    return std::string(absl::StripPrefix(name.value_or(options_.tensor.value_or("")), "/"));
+  }
+
   const std::shared_ptr<const stores::Witness> witness_;
   stores::FileSet files_;
   const ReadOptions options_;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client/cli/readers/array_reader.h"
+#include "client/cli/readers/meaning.h"
 
 namespace gpureduce::readers {
 
@@ -36,6 +37,10 @@ class VariableFiles {
   // its end it fails if a file has changed since Open.
   virtual absl::StatusOr<std::unique_ptr<ArrayReader>> Read(
       const std::optional<std::string>& name) = 0;
+  // Of a variable that Read takes. It reads the coordinates.
+  virtual Meaning MeaningOf(const std::optional<std::string>& name) = 0;
+  // Whether the options or the arguments chose a variable.
+  virtual bool has_choice() const = 0;
 };
 
 }  // namespace gpureduce::readers

@@ -269,9 +269,10 @@ class Client(StatisticMethods, TableMethods):
     ) -> State:
         """Reduces a part of an array to a state, for `merge` and `finish`.
 
-        Indices and segments need the part's place: `offset` is where it starts, on axis 0 or on
-        each axis, and `shape` is the whole array's, whose first entry may be None for unknown.
-        Operands, such as `groups` and `weights`, are the part's own.
+        Indices, segments and parts cut along a kept axis need the part's place, or else all parts
+        are taken to start at 0. `offset` is where it starts, on axis 0 or on each axis, and `shape`
+        is the whole array's, whose first entry may be None for unknown. Operands, such as `groups`
+        and `weights`, are the part's own.
         """
         return self._partial(Call(self._pool), x, statistics, axis, offset, shape, **options)
 

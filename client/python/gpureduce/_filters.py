@@ -106,7 +106,9 @@ class Bins:
     def __init__(self, bins: Any, range: Any) -> None:
         self._edges: list[float] = []
         self._low = self._high = 0.0
-        if np.iterable(bins) and not isinstance(bins, str):
+        if isinstance(bins, str):
+            raise invalid(f"bins must be a number of bins or a list of edges, not {bins!r}")
+        if np.iterable(bins):
             if range is not None:
                 raise invalid("range goes with a number of bins, not with a list of edges")
             self._edges = _floats("bins", numbers("bins", bins))

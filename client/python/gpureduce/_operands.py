@@ -115,6 +115,18 @@ class Alignment:
             return array.reshape([1] * len(self.shape))
         return np.expand_dims(array, [a for a in range(len(self.shape)) if a not in self.axes])
 
+    def warn_of_other_dimensions(self, own: Sequence[str], dims: Sequence[str]) -> None:
+        """For two datasets, which cannot be transposed. With equal lengths nothing else tells."""
+        varying = [own[axis] for axis in self.axes] if len(own) == len(dims) else own
+        along = tuple(dims[axis] for axis in self.axes)
+        if len(varying) == len(along) and any(
+            mine != theirs and mine in dims for mine, theirs in zip(varying, along, strict=True)
+        ):
+            warn(
+                f"{self.name} has the dimensions {own}, but datasets are matched by position, so "
+                f"they lie along {along}: use open_dataset to match them by name"
+            )
+
     def cut(self, operand: Operand, axis: int, start: int, stop: int) -> Operand:
         """What goes with a range of the array's positions along one axis."""
         if axis not in self.axes or (start, stop) == (0, self.shape[axis]):

@@ -170,6 +170,9 @@ class Question:
                 with contextlib.suppress(InvalidArgumentError):  # The request reports a bad shape.
                     axes = self.align(name, y.shape, (-1, *x.shape[1:])).axes
                     _labels.warn_of_unlabelled(x.labels, axes, "a dataset", start)
+            elif isinstance(y, Dataset) and isinstance(x, Dataset) and x.dims and y.dims:
+                with contextlib.suppress(InvalidArgumentError):
+                    self.align(name, y.shape, x.shape).warn_of_other_dimensions(y.dims, x.dims)
 
     def home(self, values: object = None) -> Home | None:
         return home_of(values, *self.operands.values())
@@ -313,7 +316,7 @@ def statistic_names(statistics: Statistics) -> list[str]:
         raise invalid(f"statistics is empty: name some of {known}")
     for name in names:
         if isinstance(name, str) and name in ("quantile", "quantiles", "median"):
-            raise invalid(NO_QUANTILE_STATES)
+            raise invalid(f"{name} cannot be one of the statistics: {NO_QUANTILE_STATES}")
         if not isinstance(name, str) or name not in _wire.STATISTICS:
             raise invalid(f"unknown statistic {name!r}: there are {known}")
     return names

@@ -109,7 +109,9 @@ def _files(path: str) -> list[Path]:
             folders[:] = filter(_holds_data, folders)
             files.update(Path(folder, name) for name in filter(_holds_data, names))
     if not files:
-        raise invalid(f"there is no Parquet file at {path!r}")
+        raise invalid(
+            f"there is no Parquet file at {path!r}; for a table on the server, pass Client.table(name)"
+        )
     if not os.path.isfile(path):
         _check_folders(sorted({file.parent for file in files}))
     return sorted(files)
