@@ -110,7 +110,7 @@ def _files(path: str) -> list[Path]:
             files.update(Path(folder, name) for name in filter(_holds_data, names))
     if not files:
         raise invalid(
-            f"there is no Parquet file at {path!r}; for a table on the server, pass Client.table(name)"
+            f"there is no Parquet file at {path!r}; for a server's table, pass Client.table(name)"
         )
     if not os.path.isfile(path):
         _check_folders(sorted({file.parent for file in files}))
