@@ -33,7 +33,7 @@ def test_each_token_of_a_token_file_is_a_caller_unless_it_has_a_name(start, tmp_
     digest = hashlib.sha256(b"secret-1").hexdigest()
     for token, name in [("secret-1", f"token-{digest[:16]}"), ("secret-2", "bob")]:
         with fails(Code.NOT_FOUND):
-            client.get("nothing", bearer(token))
+            client.delete("nothing", bearer(token))
         assert f'caller="{name}"' in server.log().splitlines()[-1]
 
 
