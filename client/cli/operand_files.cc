@@ -105,6 +105,8 @@ absl::StatusOr<std::vector<std::unique_ptr<OperandReader>>> OperandReader::OpenA
 
 void OperandReader::NoteOtherMeaning(const ValuesOrigin& values, const Reduction& reduction) const {
   const readers::Meaning own = input_->ReadMeaning();
+  // The input's meaning takes another look at each of its files, so it is read only if it can tell.
+  if (own.dimensions.empty() && own.attributes.all.empty()) return;
   if (values.is_server_file && !own.dimensions.empty()) {
     Note(path_,
          "it is paired with the dataset by position, whatever their dimensions and coordinates");
