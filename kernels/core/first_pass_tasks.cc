@@ -204,9 +204,10 @@ absl::Status TaskWriter::Write(const step::Survey& step) {
   // Each warp of the sample's tiles loads one handful.
   const int64_t sample_tiles = std::min(DivideUp(sample.Values(), 8 * kTileThreads), most_tiles);
   const int64_t order_tiles = step.checks_order ? TilesForKeys(keys.extent, most_tiles) : 0;
-  GPUREDUCE_RETURN_IF_ERROR(
-      pipeline_.Reserve(family_, {.tasks = 2, .outbox_bytes = 2 * kReportsBytes}));
-  Finding* const findings = sequel().AskForFindings(step, sample_tiles + order_tiles, pipeline_);
+  const int64_t tiles = sample_tiles + order_tiles;
+  GPUREDUCE_RETURN_IF_ERROR(pipeline_.Reserve(
+      family_, {.tasks = 2, .outbox_bytes = kReportsBytes + tiles * int64_t{sizeof(Finding)}}));
+  Finding* const findings = sequel().AskForFindings(step, tiles, pipeline_);
   if (step.checks_order) {
     Task& task = AddAction(Phase::kAccumulate, Action::kCheckOrder, order_tiles);
     DescribeOperands(box, task);

@@ -16,22 +16,29 @@ constexpr int64_t kValuesWorthTask = 1 << 16;
 
 SlotScale ScaleFor(const Spec& spec, const Finding& sample) {
   // Integers that are doubles all fit in units of 1, and so do their squares.
-  if (!IsFloat(spec.dtype) && !spec.weighted()) return {0x1p53, 0x1p53, 1, 1};
-  // A value may be this many powers of two above any of the sample, before it puts its group in
-  // doubt. Products of doubles have few bits to spare.
+  if (!IsFloat(spec.dtype) && !spec.weighted()) return {{0x1p53, 0x1p53}, {0x1p53, 0x1p53}, 1, 1};
+  // The nearer typical values are to the limit, the more often a highest digit wraps round in
+  // shared memory, which costs a trip to global memory. So the limit is this many powers of two
+  // above them, at the price of as many low bits. Products of doubles have few to spare.
   const int headroom = spec.dtype == DType::kFloat64 && Slots::HasQuadratic(spec.Needs()) ? 4 : 6;
-  // The bounds keep every digit's unit far from underflow and overflow.
-  const auto limit = [&](int32_t top) {
-    return std::ldexp(1.0, std::clamp((top == INT32_MIN ? 0 : top) + headroom, -300, 400));
+  const auto limit = [&](const Sizes& sizes, int more_bits, DType dtype) {
+    const double mean = sizes.total / static_cast<double>(std::max<int64_t>(sizes.count, 1));
+    const double typical = std::min(2 * mean, sizes.greatest);
+    const double size = std::max(sizes.greatest, std::ldexp(typical, headroom));
+    // The bounds keep every digit's unit far from underflow and overflow.
+    const int top = size == 0 ? headroom : std::ilogb(std::clamp(size, 0x1p-300, 0x1p400)) + 1;
+    return std::ldexp(1.0, IsFloat(dtype) ? top + more_bits : std::min(top + more_bits, 53));
   };
-  const double values = std::min(limit(sample.value_top), IsFloat(spec.dtype) ? HUGE_VAL : 0x1p53);
-  double others = values;
-  if (spec.weighted()) {
-    others = std::min(limit(sample.weight_top),
-                      IsFloat(spec.operands[kWeights]->dtype) ? HUGE_VAL : 0x1p53);
-  }
-  return {values, others, std::ldexp(others, 1 - kDigitBits * kLinearDigits),
-          std::ldexp(values * others, 1 - kDigitBits * kQuadraticDigits)};
+  const auto limits = [&](int more_bits) -> SlotLimits {
+    const double values = limit(sample.values, more_bits, spec.dtype);
+    if (!spec.weighted()) return {values, values};
+    return {values, limit(sample.weights, more_bits, spec.operands[kWeights]->dtype)};
+  };
+  const SlotLimits plain = limits(0);
+  // The factors of a product share its bits.
+  return {plain, limits(Slots::HasQuadratic(spec.Needs()) ? kOutlierBits / 2 : kOutlierBits),
+          std::ldexp(plain.weights, 1 - kDigitBits * kLinearDigits),
+          std::ldexp(plain.values * plain.weights, 1 - kDigitBits * kQuadraticDigits)};
 }
 
 }  // namespace
@@ -113,10 +120,7 @@ void Sequel::Redo(const Report& report) {
 
 void Sequel::FollowSurvey(const Report& report) {
   Finding all;
-  for (const Finding& found : report.Items<Finding>()) {
-    all = {std::max(all.value_top, found.value_top), std::max(all.weight_top, found.weight_top),
-           all.out_of_order || found.out_of_order};
-  }
+  for (const Finding& found : report.Items<Finding>()) all.Add(found);
   if (report.checks_order && !all.out_of_order) {
     steps_.push_back({step::List{report.input, /*sorted=*/true}});
   } else if (report.prefers_list) {

@@ -16,7 +16,7 @@ namespace gpureduce::core {
 // For the driving thread.
 class Sequel final : public TaskPipeline::Recipient {
  public:
-  // The most that either kind of report takes of the outbox.
+  // The most that a report takes of the outbox, apart from a survey's findings.
   static constexpr int64_t kReportBytes = 16 << 10;
 
   // Both must outlive every call.

@@ -126,23 +126,24 @@ class SlotSink {
     return false;
   }
 
-  __device__ __forceinline__ void FindLinearDigits(int32_t (&digits)[kCount][kLinearDigits]) const {
-    const auto is_plain = [&](int i) {
-      return IsPlain<kWeighted>(handful_.Number(i), handful_.weights[i], scale_);
-    };
+  __device__ __forceinline__ void FindLinearDigits(int32_t (&digits)[kCount][kLinearDigits]) {
     double rests[kCount];
     bool plain = true;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      plain &= is_plain(i);
-      rests[i] = TakeDigits<1, kLinearDigits>(kWeighted ? handful_.weights[i] : handful_.Number(i),
-                                              scale_.linear_unit, digits[i]);
+      plain &= IsPlain<kWeighted>(handful_.Number(i), handful_.weights[i], scale_);
+      rests[i] = TakeDigits<1, kLinearDigits>(Other(i), scale_.linear_unit, digits[i]);
     }
     if (!plain) {
       Raise(kAllOf<kCount>, [&](int i) {
-        return is_plain(i) ? 0
-                           : SlotFlagOf<kWeighted>(handful_.Number(i), handful_.weights[i], scale_);
+        return SlotFlagOf<kWeighted>(handful_.Number(i), handful_.weights[i], scale_);
       });
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (IsOutlier<kWeighted>(handful_.Number(i), handful_.weights[i], scale_))
+          outliers_ |= 1U << i;
+      }
+      AddOutliers(digits, [&](int i) { return Other(i); });
     }
     // Narrow floats seldom reach the lowest digit.
     if (!Any(rests, [](double rest) { return rest != 0; })) return;
@@ -160,12 +161,46 @@ class SlotSink {
     uint32_t lost = 0;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const double number = handful_.Number(i);
-      const double other = kWeighted ? handful_.weights[i] : number;
-      lost |=
-          AddProductDigits<kSplit>(number, other, scale_.quadratic_unit, digits[i]) ? 1U << i : 0;
+      if (AddProductDigits<kSplit>(handful_.Number(i), Other(i), scale_.quadratic_unit, digits[i]))
+        lost |= 1U << i;
     }
     Raise(lost, [](int) { return kLostQuadratic; });
+    AddOutliers(digits, [&](int i) { return handful_.Number(i) * Other(i); });
+  }
+
+  // Their highest digits go straight to global memory, whose words have room for them.
+  template <int kDigits, typename NumberOf>
+  __device__ __forceinline__ void AddOutliers(int32_t (&digits)[kCount][kDigits],
+                                              NumberOf number_of) const {
+    if (outliers_ == 0) return;
+    const double unit = kDigits == kLinearDigits ? scale_.linear_unit : scale_.quadratic_unit;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if ((outliers_ >> i & 1) == 0) continue;
+      const auto add = [&](Word digit) -> Word {
+        return atomicAdd(reinterpret_cast<unsigned long long*>(HighestWord<kDigits>(i)), digit);
+      };
+      if (!MoveHighestDigit(number_of(i), unit, digits[i], add)) atomicOr(GlobalFlags(i), kInDoubt);
+    }
+  }
+
+  // What a value adds to the linear total, and is multiplied by for the quadratic one.
+  __device__ __forceinline__ double Other(int i) const {
+    return kWeighted ? handful_.weights[i] : handful_.Number(i);
+  }
+
+  // In global memory, of the total that has so many digits.
+  template <int kDigits>
+  static __device__ __forceinline__ Word* Sectors() {
+    return InGlobalMemory(kDigits == kLinearDigits ? GlobalSlots().linear
+                                                   : GlobalSlots().quadratic);
+  }
+  template <int kDigits>
+  __device__ __forceinline__ Word* HighestWord(int i) const {
+    return Sectors<kDigits>() + 4 * int64_t{handful_.outputs[i]} + kDigits - 1;
+  }
+  __device__ __forceinline__ uint32_t* GlobalFlags(int i) const {
+    return reinterpret_cast<uint32_t*>(GlobalSlots().flags + handful_.outputs[i]);
   }
 
   __device__ __forceinline__ bool IsPresent(int i) const {
@@ -226,10 +261,7 @@ class SlotSink {
   template <int kDigits>
   __device__ __forceinline__ void AddTotal(int32_t (&digits)[kCount][kDigits]) const {
     constexpr bool kCounts = kDigits == kLinearDigits;
-    const auto sectors = [] { return kCounts ? GlobalSlots().linear : GlobalSlots().quadratic; };
-    const auto wrapped = [&](int i, Word amount) {
-      AddToGlobal(sectors() + 4 * int64_t{handful_.outputs[i]} + kDigits - 1, amount);
-    };
+    const auto wrapped = [&](int i, Word amount) { AddToGlobal(HighestWord<kDigits>(i), amount); };
     int32_t counts[kCount];
 #pragma unroll
     for (int32_t& count : counts) count = 1;
@@ -251,7 +283,7 @@ class SlotSink {
     }
     const uint32_t chosen = handful_.present & ~in_shared_;
     if (shared_.holds_all() || __all_sync(kAllLanes, chosen == 0) != 0) return;
-    Word* const first = sectors();
+    Word* const first = Sectors<kDigits>();
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const int4 words{digits[i][0], digits[i][1], digits[i][2],
@@ -306,7 +338,7 @@ class SlotSink {
         uint32_t* const word = shared_.At(SharedSlots::kFlags, slots_[i]);
         if ((flag & *static_cast<volatile uint32_t*>(word)) == 0) atomicOr(word, flag);
       } else {
-        auto* const word = reinterpret_cast<uint32_t*>(GlobalSlots().flags + handful_.outputs[i]);
+        uint32_t* const word = GlobalFlags(i);
         if ((flag & __ldca(word)) == 0) atomicOr(word, flag);
       }
     }
@@ -317,6 +349,7 @@ class SlotSink {
   const SlotScale& scale_;
   uint32_t slots_[kCount];
   uint32_t in_shared_;
+  uint32_t outliers_ = 0;
   bool crowded_ = false;
   uint32_t in_crowd_ = 0;
 };

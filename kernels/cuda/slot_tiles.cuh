@@ -105,19 +105,24 @@ template <typename Value, bool kWeighted>
 __device__ __noinline__ void MeasureTile(uint32_t tile) {
   const Task& task = SharedTask();
   Finding found;
-  ForEachKeyed<Value, kWeighted>(tile,
-                                 [&](const KeyedHandful<Value>& handful, const Line&, lane::Spots) {
+  const auto measure = [&](const KeyedHandful<Value>& handful, const Line&, lane::Spots) {
 #pragma unroll
-                                   for (int i = 0; i < kKeyedHandful; ++i)
-                                     found.Measure(handful.Number(i), handful.weights[i]);
-                                 });
-  auto* const tops = reinterpret_cast<int32_t*>(CacheWords());
-  if (threadIdx.x < 2) tops[threadIdx.x] = INT32_MIN;
+    for (int i = 0; i < kKeyedHandful; ++i) {
+      if ((handful.present >> i & 1) != 0) found.Measure(handful.Number(i), handful.weights[i]);
+    }
+  };
+  ForEachKeyed<Value, kWeighted>(tile, measure);
+#pragma unroll 1
+  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+    found.values.Add(ThisWarp().shfl_down(found.values, distance));
+    found.weights.Add(ThisWarp().shfl_down(found.weights, distance));
+  }
+  auto* const of_warps = reinterpret_cast<Finding*>(CacheWords());
+  if (LaneNumber() == 0) of_warps[WarpNumber()] = found;
   __syncthreads();
-  atomicMax(tops, found.value_top);
-  atomicMax(tops + 1, found.weight_top);
-  __syncthreads();
-  if (threadIdx.x == 0) task.first_pass.findings[tile] = {tops[0], tops[1]};
+  if (threadIdx.x != 0) return;
+  for (int warp = 1; warp < kWarpsPerTile; ++warp) found.Add(of_warps[warp]);
+  task.first_pass.findings[tile] = found;
 }
 
 // Once the ranks are final, the values that have them offer their indices.

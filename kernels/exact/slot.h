@@ -26,24 +26,43 @@ inline constexpr uint32_t kLostLinear = 64;
 inline constexpr uint32_t kLostQuadratic = 128;
 inline constexpr uint32_t kSawMinusZero = 256;
 
-// Values and weights under these powers of two fit the digits, whose lowest count these units.
+// Powers of two, which a value and its weight may be under.
+struct SlotLimits {
+  template <bool kWeighted>
+  GPUREDUCE_PORTABLE bool Hold(double value, double weight) const {
+    return fabs(value) < values && (!kWeighted || fabs(weight) < weights);
+  }
+
+  double values;
+  double weights;
+};
+
+// An outlier's highest digit has up to this many bits more than others. TakeDigits can count no
+// further.
+inline constexpr int kOutlierBits = 22;
+
 struct SlotScale {
-  double value_limit;
-  double weight_limit;
+  // Values within the first fit the digits. Others within the second are outliers, whose highest
+  // digit needs a whole word.
+  SlotLimits limits;
+  SlotLimits outlier_limits;
+  // What the lowest digits count.
   double linear_unit;
   double quadratic_unit;
 };
 
-// A finite number is under 2^TopOf.
-GPUREDUCE_PORTABLE int TopOf(double number) { return Decompose(number).exponent + 53; }
+// Adding this to a number rounds it to whole units of digit k, and leaves their count in the sum's
+// low bits.
+GPUREDUCE_PORTABLE double ShifterOf(int k, double unit) {
+  return unit * (0x1.8p52 * static_cast<double>(Uint128{1} << (k * kDigitBits)));
+}
 
 // Adds digits [kFirst, kEnd) of a number that has no higher ones, and returns what is left of it.
-// Adding 1.5 * 2^52 units rounds it to whole units, and leaves their count in the sum's low bits.
 template <int kFirst, int kEnd, int kDigits>
 GPUREDUCE_PORTABLE double TakeDigits(double number, double unit, int32_t (&digits)[kDigits]) {
   GPUREDUCE_UNROLL
   for (int k = kEnd - 1; k >= kFirst; --k) {
-    const double shifter = unit * (0x1.8p52 * static_cast<double>(Uint128{1} << (k * kDigitBits)));
+    const double shifter = ShifterOf(k, unit);
     const double shifted = number + shifter;
     digits[k] = static_cast<int32_t>(digits[k] + BitCast<uint64_t>(shifted));
     number -= shifted - shifter;
@@ -70,23 +89,44 @@ GPUREDUCE_PORTABLE bool AddProductDigits(double a, double b, double unit,
   return lost;
 }
 
+// Takes the highest digit from those of an outlier or its product, which is `number`, and gives it
+// whole to `add`. That returns what the digit's word held. Returns whether the word is still safe:
+// it then has room for this digit and for those of 2^31 values that are not outliers.
+template <int kDigits, typename Add>
+GPUREDUCE_PORTABLE bool MoveHighestDigit(double number, double unit, int32_t (&digits)[kDigits],
+                                         Add add) {
+  const double shifter = ShifterOf(kDigits - 1, unit);
+  digits[kDigits - 1] = 0;
+  const Word before = add(BitCast<Word>(number + shifter) - BitCast<Word>(shifter));
+  return before > -(Word{1} << 62) && before < Word{1} << 62;
+}
+
+template <bool kWeighted>
+GPUREDUCE_PORTABLE bool IsOutlier(double value, double weight, const SlotScale& scale) {
+  return !scale.limits.Hold<kWeighted>(value, weight) &&
+         scale.outlier_limits.Hold<kWeighted>(value, weight);
+}
+
+template <bool kWeighted>
+GPUREDUCE_PORTABLE bool AddsMinusZero(double value, double weight) {
+  return BitCast<uint64_t>(kWeighted ? value * weight : value) == kSignBit;
+}
+
 // Whether a value, with kWeighted its product, needs nothing but its digits.
 template <bool kWeighted>
 GPUREDUCE_PORTABLE bool IsPlain(double value, double weight, const SlotScale& scale) {
-  return fabs(value) < scale.value_limit && (!kWeighted || fabs(weight) < scale.weight_limit) &&
-         BitCast<uint64_t>(kWeighted ? value * weight : value) != kSignBit;
+  return scale.limits.Hold<kWeighted>(value, weight) && !AddsMinusZero<kWeighted>(value, weight);
 }
 
-// The flag of any other. Unless that is kSawMinusZero, its output's totals no longer matter.
+// The flag of a value, if any. Unless that is kSawMinusZero, its output's totals no longer matter.
 template <bool kWeighted>
 GPUREDUCE_PORTABLE uint32_t SlotFlagOf(double value, double weight, const SlotScale& scale) {
   const uint32_t special = FlagOf(value) & kSawNonFinite;
   if (!kWeighted && special != 0) return special;
   // An infinite product is left in doubt, as it would need the exact sign of the weights' total.
   if (kWeighted && (special == kSawNan || FlagOf(weight) == kSawNan)) return kSawNan;
-  const bool fits =
-      fabs(value) < scale.value_limit && (!kWeighted || fabs(weight) < scale.weight_limit);
-  return fits ? kSawMinusZero : kInDoubt;
+  if (!scale.outlier_limits.Hold<kWeighted>(value, weight)) return kInDoubt;
+  return AddsMinusZero<kWeighted>(value, weight) ? kSawMinusZero : 0;
 }
 
 // The slots of a task's outputs. All zeros is the state of no values. Each array has four words

@@ -3,6 +3,7 @@
 #ifndef KERNELS_PLAN_FIRST_PASS_H_
 #define KERNELS_PLAN_FIRST_PASS_H_
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -48,16 +49,34 @@ struct Crew {
   uint32_t tiles;
 };
 
+// How large some numbers are, leaving out those that are not finite.
+struct Sizes {
+  GPUREDUCE_PORTABLE void Add(double number) {
+    if (IsFinite(number)) Add(Sizes{fabs(number), fabs(number), 1});
+  }
+  GPUREDUCE_PORTABLE void Add(const Sizes& other) {
+    *this = {fmax(greatest, other.greatest), total + other.total, count + other.count};
+  }
+
+  double greatest = 0;
+  double total = 0;
+  int64_t count = 0;
+};
+
 // Of one tile of a survey, which the host sets first.
 struct Finding {
   GPUREDUCE_PORTABLE void Measure(double value, double weight) {
-    if (value != 0 && IsFinite(value) && TopOf(value) > value_top) value_top = TopOf(value);
-    if (weight != 0 && IsFinite(weight) && TopOf(weight) > weight_top) weight_top = TopOf(weight);
+    values.Add(value);
+    weights.Add(weight);
+  }
+  GPUREDUCE_PORTABLE void Add(const Finding& other) {
+    values.Add(other.values);
+    weights.Add(other.weights);
+    out_of_order |= other.out_of_order;
   }
 
-  // Of its values and weights; see TopOf.
-  int32_t value_top = INT32_MIN;
-  int32_t weight_top = INT32_MIN;
+  Sizes values;
+  Sizes weights;
   bool out_of_order = false;
 };
 

@@ -296,6 +296,81 @@ TEST_P(FirstPassConformance, AddsValuesOfAnySizeToSlotsByAnyKeys) {
   EXPECT_LE(scanning.exact_passes(), 1 + seeds.size() / 4);
 }
 
+// Of so many values, the sample that sets the slots' scale has every third, from the first.
+constexpr int64_t kSampledThinly = 400'000;
+
+Case ByRandomKeys(Random& random, Values values, Statistic statistic, int64_t groups) {
+  const int64_t count = values.size();
+  const auto spread = random.Pick({Spread::kUniform, Spread::kOneHot});
+  return {{.dtype = values.dtype,
+           .shape = {count},
+           .statistics = {statistic},
+           .groups = AsOperand(GenerateKeys(random, kInt32, spread, count, groups), {count}),
+           .num_groups = groups},
+          std::move(values)};
+}
+
+// Sizes from 1/2 to 1; but where the sample does not look, some are up to 2^bits times that.
+Values WithOutliers(Random& random, DType dtype, int bits) {
+  const int precision = dtype == kFloat32 ? 24 : 53;
+  std::vector<double> numbers(kSampledThinly);
+  for (int64_t at = 0; at < kSampledThinly; ++at) {
+    const auto digits = static_cast<double>((random.Bits() | kSignBit) >> (64 - precision));
+    const int64_t more = at % 3 != 0 && random.OneIn(500) ? random.Int(0, bits) : 0;
+    numbers[at] =
+        std::ldexp(random.OneIn(4) ? -digits : digits, static_cast<int>(more) - precision);
+  }
+  return FromNumbers(dtype, numbers);
+}
+
+TEST_P(LargeFirstPassConformance, SettlesGroupsWithOutliersThatTheSampleMissed) {
+  Scanning scanning(GetParam());
+  const std::vector<uint64_t> seeds = Seeds(rig().on_gpu() ? 60 : 12);
+  for (const uint64_t seed : seeds) {
+    Random random(seed);
+    const DType dtype = random.Pick({kFloat32, kFloat64});
+    const Statistic statistic = random.Pick({kSum, kMean, kStd, kNorm});
+    const bool weighted = statistic == kMean;
+    Case keyed = ByRandomKeys(random, WithOutliers(random, dtype, statistic == kSum ? 28 : 15),
+                              statistic, random.Pick({2, 300, 5000}));
+    if (weighted) {
+      keyed.reduction.weights = AsOperand(WithOutliers(random, kFloat64, 15), {kSampledThinly});
+    }
+    ASSERT_TRUE(SameAnswer(OnCpu(keyed), scanning.Run(keyed)))
+        << Describe(keyed) << " seed=" << seed;
+  }
+  // A hot key leaves other groups so few values that a result may be a tie.
+  EXPECT_LE(scanning.exact_passes(), seeds.size() / 4);
+}
+
+TEST_P(LargeFirstPassConformance, LeavesOutliersThatASlotCannotHoldToTheExactPass) {
+  Scanning scanning(GetParam());
+  Random random(1);
+  std::vector<Case> cases;
+  // Just past the largest that fit.
+  for (const auto& [statistic, bits] : {std::pair(kSum, 30), {kStd, 17}}) {
+    cases.push_back(ByRandomKeys(random, WithOutliers(random, kFloat64, bits), statistic, 3));
+  }
+  // Each of these fits, but together they would overflow a word.
+  for (const auto& [statistic, outlier] :
+       {std::pair(kSum, 0x1p28), {kSum, -0x1p28}, {kNorm, 0x1p15}}) {
+    std::vector<double> numbers(kSampledThinly, outlier);
+    for (int64_t at = 0; at < kSampledThinly; at += 3) numbers[at] = 1;
+    cases.push_back(ByRandomKeys(random, FromNumbers(kFloat64, numbers), statistic, 3));
+  }
+  // This integer is not a double, though it is not far above the others.
+  std::vector<uint64_t> integers(kSampledThinly, uint64_t{1} << 44);
+  integers[1] = (uint64_t{1} << 53) + 1;
+  cases.push_back(ByRandomKeys(random, FromBits(kInt64, integers), kSum, 3));
+  cases.back().reduction.weights = Vector(kFloat64, std::vector(kSampledThinly, 1.0));
+
+  for (const Case& keyed : cases) {
+    const uint64_t before = scanning.exact_passes();
+    EXPECT_TRUE(SameAnswer(OnCpu(keyed), scanning.Run(keyed))) << Describe(keyed);
+    EXPECT_EQ(scanning.exact_passes(), before + 1) << Describe(keyed);
+  }
+}
+
 TEST_P(FirstPassConformance, RefusesAKeyWhoseLowBitsAloneAreGood) {
   Scanning scanning(GetParam());
   const std::pair<DType, uint64_t> bad_keys[] = {{kInt64, (uint64_t{1} << 32) + 1},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "kernels/lane/singles.h"
@@ -214,11 +215,24 @@ class FirstPassTile {
     const double value = DoubleOf(routed.value);
     const double other = DoubleOf(kWeighted ? routed.weight : routed.value);
     Word& flags = slots.flags[routed.output];
-    if (!IsPlain<kWeighted>(value, other, pass_.scale))
-      flags |= SlotFlagOf<kWeighted>(value, other, pass_.scale);
+    flags |= SlotFlagOf<kWeighted>(value, other, pass_.scale);
+    const auto add = [&]<int kDigits>(double number, double unit, int32_t (&digits)[kDigits],
+                                      Word* sectors) {
+      Word* const words = sectors + 4 * routed.output;
+      // A word may wrap round once its output is in doubt.
+      const auto add_to = [&](int k, Word digit) {
+        return std::exchange(words[k], static_cast<uint64_t>(words[k]) + digit);
+      };
+      const auto add_highest = [&](Word digit) { return add_to(kDigits - 1, digit); };
+      if (IsOutlier<kWeighted>(value, other, pass_.scale) &&
+          !MoveHighestDigit(number, unit, digits, add_highest)) {
+        flags |= kInDoubt;
+      }
+      for (int k = 0; k < kDigits; ++k) add_to(k, digits[k]);
+    };
     int32_t linear[kLinearDigits] = {};
     if (AddDigits(other, pass_.scale.linear_unit, linear)) flags |= kLostLinear;
-    for (int k = 0; k < kLinearDigits; ++k) slots.linear[4 * routed.output + k] += linear[k];
+    add(other, pass_.scale.linear_unit, linear, slots.linear);
     if (!Slots::HasQuadratic(pass_.needs)) return;
     int32_t quadratic[kQuadraticDigits] = {};
     const bool splits = kWeighted || ArithmeticOf(task_.dtype) != Arithmetic::kFloat32;
@@ -226,8 +240,7 @@ class FirstPassTile {
                 : AddProductDigits<false>)(value, other, pass_.scale.quadratic_unit, quadratic)) {
       flags |= kLostQuadratic;
     }
-    for (int k = 0; k < kQuadraticDigits; ++k)
-      slots.quadratic[4 * routed.output + k] += quadratic[k];
+    add(value * other, pass_.scale.quadratic_unit, quadratic, slots.quadratic);
   }
 
   void SettleSlot(int64_t output) const {
