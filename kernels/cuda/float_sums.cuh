@@ -94,6 +94,9 @@ class FloatSums {
   using Squares = SquaresOf<Value>;
   // A plain float32 sum has shared memory to spare, and stays fast over any range of exponents.
   static constexpr bool kHasBins = std::is_same_v<Value, float> && !kGeneral;
+  // Bins alone are nearly as quick as an attempt, but both together are not. So after this many
+  // values have needed bins, all go there until the next drain.
+  static constexpr uint32_t kBinnedBeforeGivingUp = 128;
   // After this many values, a handful's squares seldom match all the earlier ones'.
   static constexpr uint32_t kValuesBeforeSmallSquares = 128;
 
@@ -108,12 +111,17 @@ class FloatSums {
   __device__ __forceinline__ void Add(const Value (&values)[kCount], uint32_t earlier,
                                       const Task& task, Word* record) {
     if constexpr (kHasBins) {
-      Attempt<Sum::kTerms> sum(sum_);
+      if (binned_ < kBinnedBeforeGivingUp) {
+        Attempt<Sum::kTerms> sum(sum_);
 #pragma unroll
-      for (const Value value : values) Sum::Add(sum, value);
-      if (sum.IsExact()) {
-        sum_ = sum.sum();
-        return;
+        for (const Value value : values) Sum::Add(sum, value);
+        if (sum.IsExact()) {
+          sum_ = sum.sum();
+          return;
+        }
+        // A sum that has taken a tiny value would otherwise fail again and again.
+        if (sum_.term[0] != 0)
+          flags_ |= sum_.Flush(record + task.format.sum, Sum::kUnit) | kSpilled;
       }
 #pragma unroll
       for (const Value value : values) AddToBin(value);
