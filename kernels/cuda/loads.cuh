@@ -48,6 +48,26 @@ __device__ __forceinline__ void LoadSpaced(const Task& task, int64_t offset, int
   });
 }
 
+// Loads lines first, first + step, ... of a task whose lines lie along one axis. Values past a
+// line's end become neutral, and the last line stands in for any past it.
+template <typename Value, int kLines, int kLength>
+__device__ __forceinline__ void LoadTinyLines(const Task& task, uint32_t first, uint32_t step,
+                                              Value (&values)[kLines][kLength]) {
+  const Lines& lines = task.lines;
+  WithFormat<Value>(task.dtype, [&]<typename Format>(Format) {
+    using Bits = typename Format::Bits;
+#pragma unroll
+    for (int line = 0; line < kLines; ++line) {
+      const Bits* next = static_cast<const Bits*>(lines.values) +
+                         min(first + line * step, lines.count - 1) * lines.across[0].stride;
+#pragma unroll
+      for (int i = 0; i < kLength; ++i, next += lines.stride) {
+        values[line][i] = Format::Widen(i < lines.length ? Load(next) : Format::kNeutral);
+      }
+    }
+  });
+}
+
 // What a lane got of its team's values: `count` of them, in runs of 2^run_log neighbours.
 struct Portion {
   uint32_t count;

@@ -67,6 +67,31 @@ __device__ __noinline__ void RunBundles(uint32_t tile, Word* records) {
   }
 }
 
+// As RunBundles does whole outputs, for evenly spaced lines of at most kLength values. Finding such
+// a line costs more than adding it, and one alone leaves too few loads under way. So a thread takes
+// a team's handful of them at once.
+template <typename Accumulator, int kLength>
+__device__ __noinline__ void RunTinyLines(uint32_t tile, Word* own_record) {
+  constexpr int kLines = Accumulator::kTeamHandful / kLength;
+  const Task& task = SharedTask();
+  const Lines& lines = task.lines;
+  const uint32_t step = task.tiles * kTileThreads;
+  for (uint32_t first = tile * kTileThreads + threadIdx.x; first < lines.count;
+       first += kLines * step) {
+    typename Accumulator::Value values[kLines][kLength];
+    LoadTinyLines(task, first, step, values);
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) {
+      if (first + i * step >= lines.count) return;
+      Accumulator accumulator;
+      accumulator.Add(values[i], (1 << lines.length) - 1, {}, task, own_record);
+      accumulator.Settle(task, own_record);
+      accumulator.Finish({.output = (first + i * step) * lines.across[0].output_stride}, task,
+                         own_record);
+    }
+  }
+}
+
 // A lone line is a small request, whose values are most likely in host memory. The warp that reads
 // it would wait for one trip over PCIe after another, so the whole block brings it into L1 at once.
 // The ring's preview does that sooner, but only for a batch of one short line.
@@ -86,6 +111,13 @@ __device__ __forceinline__ void AccumulateTile(uint32_t tile, Word* own_record) 
   const Task& task = SharedTask();
   const bool in_teams = task.lines.team_log != 0;
   if (task.records == nullptr) {
+    // Other families take the exact pass only where something else sets the pace.
+    if constexpr (!Accumulator::kGeneral && Accumulator::kArithmetic == Arithmetic::kFloat32) {
+      if (const Lines& lines = task.lines; lines.rank == 1 && lines.segment_axis < 0) {
+        if (lines.length <= 4) return RunTinyLines<Accumulator, 4>(tile, own_record);
+        if (lines.length <= 8) return RunTinyLines<Accumulator, 8>(tile, own_record);
+      }
+    }
     PrefetchLoneLine(task);
     return in_teams ? RunBundles<Accumulator, true, true>(tile, own_record)
                     : RunBundles<Accumulator, false, true>(tile, own_record);

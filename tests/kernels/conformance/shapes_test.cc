@@ -152,6 +152,27 @@ TEST_P(Conformance, ReducesRowsAndColumnsOfAnyWidth) {
   }
 }
 
+// A GPU thread takes several such lines at once.
+void CheckTinyLines(Rig& rig, int64_t count, int64_t least_lines, int64_t most_lines) {
+  for (uint64_t seed : Seeds(count)) {
+    Random random(seed);
+    Reduction reduction{.dtype = random.Pick({kFloat32, kFloat16, kBfloat16}),
+                        .shape = Dims(2, random.Int(least_lines, most_lines)),
+                        .statistics = {random.Pick({kSum, kSum, kMean, kCount})},
+                        .axis = {random.Int(0, 1)},
+                        .skipna = random.OneIn(3)};
+    reduction.shape[reduction.axis[0]] = random.Int(1, 9);
+    const Case test_case = WithValues(random, reduction);
+    ASSERT_TRUE(AllConform(rig, {&test_case, 1}, {}));
+  }
+}
+
+TEST_P(Conformance, AddsTinyLinesOfNarrowFloats) { CheckTinyLines(rig(), 200, 1, 1500); }
+
+TEST_P(LargeConformance, AddsTinyLinesOfNarrowFloats) {
+  CheckTinyLines(rig(), rig().on_gpu() ? 8 : 1, 150'000, 450'000);
+}
+
 TEST_P(LargeConformance, ReducesLongAxesAnywhereInTheShape) {
   const std::vector<Reduction> reductions = {
       {.shape = {100'003, 3}, .axis = {0}},
