@@ -37,6 +37,37 @@ GPUREDUCE_LANE double Again(float value) {
 #endif
   return value;
 }
+GPUREDUCE_LANE double Again(double value) { return value; }
+
+// The greatest size among values, leaving out NaN.
+template <int kCount>
+GPUREDUCE_LANE double Greatest(const float (&values)[kCount]) {
+  float greatest = 0;
+  GPUREDUCE_UNROLL
+  for (const float value : values) greatest = fmaxf(greatest, fabsf(value));
+  return greatest;
+}
+
+// Adds the squares of floats, or of doubles that were floats. None is greater in size than
+// `greatest`, which is NaN if that is not known.
+template <typename Value, int kCount>
+GPUREDUCE_LANE void AddShortSquares(const Value (&values)[kCount], double greatest,
+                                    Interval<2>& squares) {
+  // After the first few handfuls of a long line, no square is as great as the total so far.
+  if (greatest * greatest <= squares.head[0]) {
+    GPUREDUCE_UNROLL
+    for (const Value value : values) {
+      const double wide = Again(value);
+      squares.AddSmallProduct(wide, wide);
+    }
+    return;
+  }
+  GPUREDUCE_UNROLL
+  for (const Value value : values) {
+    const double wide = Again(value);
+    squares.AddShortProduct(wide, wide);
+  }
+}
 
 // Adds terms one by one, unless their total is a double.
 template <typename Value, int kCount>
@@ -87,25 +118,8 @@ class FloatTotals {
       }
       if (up - down == 0) return squares_.Add<0, 1>(up);
     }
-    // After the first few handfuls of a long line, no square is as great as the total so far.
-    if constexpr (kCount >= 16) {
-      float greatest = 0;
-      GPUREDUCE_UNROLL
-      for (const float value : values) greatest = fmaxf(greatest, fabsf(value));
-      if (double{greatest} * greatest <= squares_.head[0]) {
-        GPUREDUCE_UNROLL
-        for (const float value : values) {
-          const double wide = Again(value);
-          squares_.AddSmallProduct(wide, wide);
-        }
-        return;
-      }
-    }
-    GPUREDUCE_UNROLL
-    for (const float value : values) {
-      const double wide = Again(value);
-      squares_.AddShortProduct(wide, wide);
-    }
+    // A short handful means a short line, which does not repay the search.
+    AddShortSquares(values, kCount >= 16 ? Greatest(values) : NAN, squares_);
   }
 
   template <int kCount>

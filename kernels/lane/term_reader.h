@@ -142,9 +142,14 @@ class TermReader {
       count_ += kCount;
       AddUpTo(x, sum_);
       AddUpTo(y, weights_);
-      AddProducts(x, x, sizeof(Float) == 4, squares_);
       AddProducts(x, y, sizeof(Float) == 4, products_);
-      AddProducts(y, y, sizeof(Float) == 4, operand_squares_);
+      if constexpr (sizeof(Float) == 4) {
+        AddShortSquares(x, Greatest(own), squares_);
+        AddShortSquares(y, Greatest(other), operand_squares_);
+      } else {
+        AddProducts(x, x, /*narrow=*/false, squares_);
+        AddProducts(y, y, /*narrow=*/false, operand_squares_);
+      }
     }
     return spots.first;
   }
@@ -288,7 +293,7 @@ class TermReader {
                                          Interval<2>& total) {
     if (narrow) {
       GPUREDUCE_UNROLL
-      for (int i = 0; i < kCount; ++i) total.Add<0, 1>(a[i] * b[i]);
+      for (int i = 0; i < kCount; ++i) total.AddShortProduct(a[i], b[i]);
     } else {
       GPUREDUCE_UNROLL
       for (int i = 0; i < kCount; ++i) static_cast<void>(total.AddProduct(a[i], b[i]));
