@@ -25,6 +25,7 @@ constexpr int64_t kFewColumns = 128;
 constexpr int64_t kFewValues = 64;
 // A warp whose lanes each read their own run of memory is quick up to this length.
 constexpr int64_t kSingleRunBytes = 384;
+constexpr int64_t kShortHandful = 8;
 constexpr int kMostRunLog = 4;
 constexpr int64_t kMostSingleExtent = INT32_MAX / 2;
 
@@ -231,9 +232,12 @@ void Crewing::Describe(const Cut& cut, const std::byte* values, bool listed, Tas
   pass.longest = INT64_MAX;
   const int64_t turns = box_.Outputs() / (kEvenTurns * blocks_ * kTileThreads);
   pass.run_log = std::min(std::countr_zero<uint64_t>(PowerOfTwo(turns)), kMostRunLog);
+  // A single has short handfuls only for values that it loads one by one.
+  const bool fills_vectors = has_singles_ && length <= kShortHandful
+                                 ? length == handful_
+                                 : length * size_ >= 32 || length * size_ % 16 == 0;
   pass.in_vectors = has_vectors_ && line.stride == 1 && !(listed && cut_ == line_) &&
-                    line.operand_strides[kWeights] == 0 &&
-                    (length * size_ >= 32 || length * size_ % 16 == 0);
+                    line.operand_strides[kWeights] == 0 && fills_vectors;
   pass.crew = crew_;
   pass.turns = turns_;
   pass.near_rows = near_rows_;
