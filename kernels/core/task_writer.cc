@@ -123,8 +123,8 @@ absl::Status TaskWriter::Produce(const Box& box) {
   if (IsRun(box)) return Produce(box.AsRun().SliceOutputs(0, 0, box.segments, cut));
   const int64_t segments_end = box.first_segment + box.segments;
   if (box.cut_axis == box.OuterOutputAxis() && box.segments > 1 && blocks_ != 0 &&
-      cut.NextOutlier(box.first_segment, segments_end) != segments_end) {
-    return ProduceAroundOutliers(box);
+      cut.NextGiant(box.first_segment, segments_end) != segments_end) {
+    return ProduceAroundGiants(box);
   }
 
   if (!box.flattened && !spec_.return_state && !family_.HasExtras()) {
@@ -143,7 +143,7 @@ absl::Status TaskWriter::Produce(const Box& box) {
   return Finish(records, OutputsOf(box));
 }
 
-absl::Status TaskWriter::ProduceAroundOutliers(const Box& box) {
+absl::Status TaskWriter::ProduceAroundGiants(const Box& box) {
   const Cut& cut = setting_.cut;
   const auto produce = [&](int64_t from, int64_t to) {
     if (from >= to) return absl::OkStatus();
@@ -152,10 +152,10 @@ absl::Status TaskWriter::ProduceAroundOutliers(const Box& box) {
   };
   const int64_t end = box.first_segment + box.segments;
   for (int64_t next = box.first_segment; next < end;) {
-    const int64_t outlier = cut.NextOutlier(next, end);
-    GPUREDUCE_RETURN_IF_ERROR(produce(next, outlier));
-    next = std::min(outlier + 1, end);
-    GPUREDUCE_RETURN_IF_ERROR(produce(outlier, next));
+    const int64_t giant = cut.NextGiant(next, end);
+    GPUREDUCE_RETURN_IF_ERROR(produce(next, giant));
+    next = std::min(giant + 1, end);
+    GPUREDUCE_RETURN_IF_ERROR(produce(giant, next));
   }
   return absl::OkStatus();
 }

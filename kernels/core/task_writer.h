@@ -57,7 +57,7 @@ class TaskWriter {
 
  private:
   absl::Status Produce(const Box& box);
-  absl::Status ProduceAroundOutliers(const Box& box);
+  absl::Status ProduceAroundGiants(const Box& box);
   absl::Status ProduceInSlices(const Box& box, int64_t most_outputs);
   // `records` is that of the box's first output.
   absl::Status Accumulate(const Box& untrimmed, Word* records);

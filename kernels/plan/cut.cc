@@ -12,12 +12,12 @@ Cut::Cut(int64_t segment_size, std::vector<int64_t> offsets, int64_t scale)
   const int64_t segments = std::ssize(bounds_) - 1;
   if (segments < 2) return;
 
-  // Each outlier costs a few tasks, so the threshold grows with the array.
+  // Each giant costs a few tasks, so the threshold grows with the array.
   const int64_t total = Times(bounds_.back() - bounds_.front(), scale);
   const int64_t threshold =
       std::max(std::clamp<int64_t>(total / 4096, 1 << 13, 1 << 17), 4 * (total / segments)) / scale;
   for (int64_t segment = 0; segment < segments; ++segment) {
-    if (bounds_[segment + 1] - bounds_[segment] > threshold) outliers_.push_back(segment);
+    if (bounds_[segment + 1] - bounds_[segment] > threshold) giants_.push_back(segment);
   }
 }
 
@@ -26,9 +26,9 @@ int64_t Cut::SegmentOf(int64_t position) const {
   return std::ranges::upper_bound(bounds_, position) - bounds_.begin() - 1;
 }
 
-int64_t Cut::NextOutlier(int64_t begin, int64_t end) const {
-  const auto next = std::ranges::lower_bound(outliers_, begin);
-  return next == outliers_.end() ? end : std::min(*next, end);
+int64_t Cut::NextGiant(int64_t begin, int64_t end) const {
+  const auto next = std::ranges::lower_bound(giants_, begin);
+  return next == giants_.end() ? end : std::min(*next, end);
 }
 
 }  // namespace gpureduce

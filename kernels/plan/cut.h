@@ -29,12 +29,12 @@ class Cut {
 
   // The first segment of [begin, end) that is so much longer than most that sharing out whole
   // segments would leave one worker with it alone; or `end`.
-  int64_t NextOutlier(int64_t begin, int64_t end) const;
+  int64_t NextGiant(int64_t begin, int64_t end) const;
 
  private:
   int64_t segment_size_ = 0;
   std::vector<int64_t> bounds_;
-  std::vector<int64_t> outliers_;
+  std::vector<int64_t> giants_;
 };
 
 }  // namespace gpureduce
