@@ -25,7 +25,6 @@ constexpr int64_t kFewColumns = 128;
 constexpr int64_t kFewValues = 64;
 // A warp whose lanes each read their own run of memory is quick up to this length.
 constexpr int64_t kSingleRunBytes = 384;
-constexpr int64_t kShortHandful = 8;
 constexpr int kMostRunLog = 4;
 constexpr int64_t kMostSingleExtent = INT32_MAX / 2;
 
@@ -232,12 +231,12 @@ void Crewing::Describe(const Cut& cut, const std::byte* values, bool listed, Tas
   pass.longest = INT64_MAX;
   const int64_t turns = box_.Outputs() / (kEvenTurns * blocks_ * kTileThreads);
   pass.run_log = std::min(std::countr_zero<uint64_t>(PowerOfTwo(turns)), kMostRunLog);
-  // A single has short handfuls only for values that it loads one by one.
-  const bool fills_vectors = has_singles_ && length <= kShortHandful
-                                 ? length == handful_
-                                 : length * size_ >= 32 || length * size_ % 16 == 0;
+  // For such lines WithSingleHandful has short handfuls, which are loaded value by value.
+  const bool has_short_handful =
+      has_singles_ && pass.line_length <= (IsFloat(task.dtype) && size_ <= 4 ? 8 : 4);
   pass.in_vectors = has_vectors_ && line.stride == 1 && !(listed && cut_ == line_) &&
-                    line.operand_strides[kWeights] == 0 && fills_vectors;
+                    line.operand_strides[kWeights] == 0 && !has_short_handful &&
+                    (length * size_ >= 32 || length * size_ % 16 == 0);
   pass.crew = crew_;
   pass.turns = turns_;
   pass.near_rows = near_rows_;
