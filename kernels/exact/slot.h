@@ -26,7 +26,7 @@ inline constexpr uint32_t kLostLinear = 64;
 inline constexpr uint32_t kLostQuadratic = 128;
 inline constexpr uint32_t kSawMinusZero = 256;
 
-// Powers of two, which a value and its weight may be under.
+// Bounds on the size of a value and of its weight. Both are powers of two.
 struct SlotLimits {
   template <bool kWeighted>
   GPUREDUCE_PORTABLE bool Hold(double value, double weight) const {

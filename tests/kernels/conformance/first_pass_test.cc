@@ -348,7 +348,7 @@ TEST_P(LargeFirstPassConformance, LeavesOutliersThatASlotCannotHoldToTheExactPas
   Random random(1);
   std::vector<Case> cases;
   // Just past the largest that fit.
-  for (const auto& [statistic, bits] : {std::pair(kSum, 30), {kStd, 17}}) {
+  for (const auto& [statistic, bits] : {std::pair(kSum, 29), {kStd, 16}}) {
     cases.push_back(ByRandomKeys(random, WithOutliers(random, kFloat64, bits), statistic, 3));
   }
   // Each of these fits, but together they would overflow a word.

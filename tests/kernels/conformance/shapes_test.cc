@@ -153,7 +153,7 @@ TEST_P(Conformance, ReducesRowsAndColumnsOfAnyWidth) {
 }
 
 // A GPU thread takes several such lines at once.
-void CheckTinyLines(Rig& rig, int64_t count, int64_t least_lines, int64_t most_lines) {
+void CheckTinyLines(Rig& rig, int64_t count, int64_t least_lines, int64_t most_lines, bool view) {
   for (uint64_t seed : Seeds(count)) {
     Random random(seed);
     Reduction reduction{.dtype = random.Pick({kFloat32, kFloat16, kBfloat16}),
@@ -163,14 +163,17 @@ void CheckTinyLines(Rig& rig, int64_t count, int64_t least_lines, int64_t most_l
                         .skipna = random.OneIn(3)};
     reduction.shape[reduction.axis[0]] = random.Int(1, 9);
     const Case test_case = WithValues(random, reduction);
-    ASSERT_TRUE(AllConform(rig, {&test_case, 1}, {}));
+    ASSERT_TRUE(AllConform(rig, {&test_case, 1}, {.seed = seed, .view = view}));
   }
 }
 
-TEST_P(Conformance, AddsTinyLinesOfNarrowFloats) { CheckTinyLines(rig(), 200, 1, 1500); }
+TEST_P(Conformance, AddsTinyLinesOfNarrowFloats) {
+  for (const bool view : {false, true}) CheckTinyLines(rig(), 100, 1, 1500, view);
+}
 
+// These are over three lines for each thread of an H100.
 TEST_P(LargeConformance, AddsTinyLinesOfNarrowFloats) {
-  CheckTinyLines(rig(), rig().on_gpu() ? 8 : 1, 150'000, 450'000);
+  CheckTinyLines(rig(), rig().on_gpu() ? 8 : 1, 420'000, 500'000, /*view=*/false);
 }
 
 TEST_P(LargeConformance, ReducesLongAxesAnywhereInTheShape) {
