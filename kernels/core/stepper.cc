@@ -16,6 +16,8 @@ namespace {
 // What the driving thread spends on a task, and on writing an output's state.
 constexpr double kTaskCost = 2048;
 constexpr double kEncodingCost = 512;
+// Adding to a sector of slots in global memory takes as long as reading this many resident bytes.
+constexpr double kSectorBytes = 48;
 // So that the costs of any number of steps can be added.
 constexpr double kMostCost = 0x1p44;
 // Slices that are narrower than this in memory are slow to read.
@@ -95,7 +97,12 @@ Costs::Costs(const JobContext& context)
               (context.spec.return_state ? kEncodingCost : 0)),
       record_(pace_.record_word * context.format.words),
       always_has_records_(context.family.HasExtras() || context.spec.return_state),
-      all_groups_(context.spec.runs) {}
+      all_groups_(context.spec.runs) {
+  if (!context.spec.routed()) return;
+  const Components needs = context.spec.Needs();
+  most_shared_slots_ = context.executor.SharedBytes() / SharedSlotBytes(needs);
+  global_slot_ = (Slots::HasQuadratic(needs) ? 2 : 1) * kSectorBytes / pace_.resident_bytes;
+}
 
 int64_t Costs::Of(const Step& step) const {
   const double cost = std::visit([this](const auto& what) { return Of(what); }, step.what);
@@ -165,9 +172,11 @@ double Costs::Of(const step::Sink& step) const {
 }
 
 double Costs::Of(const step::UseSlots& step) const {
-  // Atomic additions take several times as long as reading does.
-  return step.action == Action::kSettleSlots ? output_ * step.input.box.Outputs()
-                                             : 4 * OfReading(step.input);
+  const Box& box = step.input.box;
+  if (step.action == Action::kSettleSlots) return output_ * box.Outputs();
+  // Atomic additions take several times as long as reading does, even in shared memory.
+  return 4 * OfReading(step.input) +
+         (box.Outputs() > most_shared_slots_ ? global_slot_ * box.Values() : 0);
 }
 
 absl::Status Stepper::TakeTurn(Work& work, int64_t allowance, TaskWriter& writer,

@@ -58,6 +58,9 @@ class Costs {
   double record_;
   bool always_has_records_;
   int64_t all_groups_;
+  // With more slots than the first, each value costs the second on top.
+  int64_t most_shared_slots_ = 0;
+  double global_slot_ = 0;
 };
 
 // For the driving thread, but for costs().

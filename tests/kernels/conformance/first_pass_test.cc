@@ -390,6 +390,39 @@ TEST_P(FirstPassConformance, RefusesAKeyWhoseLowBitsAloneAreGood) {
   }
 }
 
+// Counts the tasks that add values to slots.
+class Scatters final : public ForwardingExecutor {
+ public:
+  explicit Scatters(int& count) : ForwardingExecutor(CreateScalarExecutor()), count_(count) {}
+
+  absl::Status Run(Family family, const BatchTasks& tasks) override {
+    for (const Task& task : tasks[static_cast<int>(Phase::kAccumulate)]) {
+      if (family.kind == Kind::kSlots && task.first_pass.action == Action::kScatter) ++count_;
+    }
+    return ForwardingExecutor::Run(family, tasks);
+  }
+
+ private:
+  int& count_;
+};
+
+// Otherwise their turns would keep other jobs waiting several times as long.
+TEST(FirstPass, TakesMoreTurnsForSlotsThatSharedMemoryCannotHold) {
+  constexpr int64_t kValues = 200'000;
+  const auto turns = [](int64_t groups) {
+    int count = 0;
+    auto executor = std::make_unique<Scatters>(count);
+    const int64_t allowance = 4 * kValues / executor->pace().resident_bytes;
+    Random random(1);
+    const Case keyed = ByRandomKeys(random, Ordinary(random, kFloat32, kValues), kSum, groups);
+    EXPECT_TRUE(SameAnswer(
+        OnCpu(keyed),
+        Scanning(std::move(executor)).Run(keyed.reduction, keyed.values.bytes, 0, {1}, allowance)));
+    return count;
+  };
+  EXPECT_GE(turns(20'000), 3 * turns(10));
+}
+
 // Keeps the first pass's doubts from the engine, a byte for each output, so that no exact pass
 // follows.
 class Doubts final : public ForwardingExecutor {
