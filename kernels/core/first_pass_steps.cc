@@ -80,8 +80,7 @@ void Stepper::ChooseWayForKeys(const Input& input, Turn& turn) const {
   const int64_t row = box.Values() / keys;
   const bool suits_slots =
       row < kValuesWorthList ||
-      (row * SizeOf(context_.spec.dtype) < kRowBytesWorthList &&
-       box.Outputs() * SharedSlotBytes(context_.spec.Needs()) <= context_.executor.SharedBytes());
+      (row * SizeOf(context_.spec.dtype) < kRowBytesWorthList && costs_.SharedSlotsHold(box));
   const bool one_axis = box.KeysGoAlongOneAxis();
   const bool can_list =
       one_axis && keys <= kMostRows && step::Lists::WordsFor(box.groups, keys) <= MostSpareWords();

@@ -175,8 +175,7 @@ double Costs::Of(const step::UseSlots& step) const {
   const Box& box = step.input.box;
   if (step.action == Action::kSettleSlots) return output_ * box.Outputs();
   // Atomic additions take several times as long as reading does, even in shared memory.
-  return 4 * OfReading(step.input) +
-         (box.Outputs() > most_shared_slots_ ? global_slot_ * box.Values() : 0);
+  return 4 * OfReading(step.input) + (SharedSlotsHold(box) ? 0 : global_slot_ * box.Values());
 }
 
 absl::Status Stepper::TakeTurn(Work& work, int64_t allowance, TaskWriter& writer,

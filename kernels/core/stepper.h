@@ -28,6 +28,8 @@ class Costs {
   int64_t Of(const Step& step) const;
   // Of the records of one output in one pass of a selection.
   double OfCounters(const Selection& first_pass) const;
+  // For a job with keys: whether a block's shared memory has a slot for each of a box's outputs.
+  bool SharedSlotsHold(const Box& box) const { return box.Outputs() <= most_shared_slots_; }
 
  private:
   double OfReading(const Input& input) const;
@@ -58,8 +60,8 @@ class Costs {
   double record_;
   bool always_has_records_;
   int64_t all_groups_;
-  // With more slots than the first, each value costs the second on top.
   int64_t most_shared_slots_ = 0;
+  // What a value costs on top, where its slot is in global memory.
   double global_slot_ = 0;
 };
 
