@@ -13,6 +13,6 @@ gpureduce_test(conformance GPU
   SOURCES
     batches_test.cc contract_test.cc distributions_test.cc errors_test.cc first_pass_test.cc
     fixture.cc keyed_sums_test.cc numbers_test.cc operands_test.cc pairs_test.cc rig.cc
-    shapes_test.cc short_totals_test.cc states_test.cc terms_test.cc views_test.cc
+    shapes_test.cc short_totals_test.cc slots_test.cc states_test.cc terms_test.cc views_test.cc
   DEPS gpureduce::reference gpureduce::kernels gpureduce::scalar absl::hash
        CUDA::cudart_static)
