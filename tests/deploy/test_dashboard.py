@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import json
-import random
 import re
 import sys
 import time
@@ -67,32 +66,14 @@ class Prometheus:
         return Prometheus(self._port, time=scraped + 0.002)
 
 
-def bench(server, *flags, requests=151):
-    """With these counts no percentile falls between two requests, where rounding would pick one."""
-    flags = ["--concurrency=1", f"--requests={requests}", *flags]
-    report = json.loads(run("gpureduce", "bench", "--server", server.address, "--json", *flags))
+def bench(server, *flags):
+    """So many slow jobs at once that nearly all of each one's time is spent in the server's queue.
+    The server cannot see the rest, such as the client's copying and the transport."""
+    load = ["--concurrency=200", "--dtype=float8_e4m3fn", "--values=250000"]
+    # With this count no percentile falls between two requests, where rounding would pick one.
+    load += ["--requests=2051", *flags]
+    report = json.loads(run("gpureduce", "bench", "--server", server.address, "--json", *load))
     assert report["errors"] == report["wrong"] == 0
-    return report
-
-
-def time_transport(*flags):
-    """Round trips that take a server next to no time, and that Prometheus does not see."""
-    with Server("--backend=cpu") as idle:
-        return bench(idle, "--values=1", *flags, requests=1051)
-
-
-def bench_behind_a_long_job(server, directory):
-    """Small calls that wait for the engine. On an idle server nearly all of their time would be
-    transport, and any figure from the server would agree with it."""
-    noise = directory / "noise"
-    noise.write_bytes(random.Random(1).randbytes(16 << 20))  # Of all exponents, so slow to sum.
-    command = ["gpureduce", "reduce", *[noise] * 900, "--format=raw", "--dtype=float64"]
-    command += ["--stats=var", "--skipna", "--server", server.address]
-    before = server.metric("input_bytes_total")
-    with daemon(directory / "long-job.log", *command) as job:
-        eventually(lambda: server.metric("input_bytes_total") > before)
-        report = bench(server)
-        assert job.poll() is None
     return report
 
 
@@ -123,8 +104,8 @@ def refuse_a_job(server):
 
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
-    """Prometheus after the load; and for each method, Prometheus after its run, the load
-    generator's report, and its report of the transport alone."""
+    """Prometheus after the load; and for each method, Prometheus after its run and the load
+    generator's report."""
     directory = tmp_path_factory.mktemp("prometheus")
     port = free_port()
     with contextlib.ExitStack() as stack:
@@ -141,12 +122,10 @@ def watched(tmp_path_factory):
         stack.enter_context(daemon(directory / "log", "prometheus", *flags))
         prometheus = Prometheus(port)
         prometheus.after_next_scrape()
-        report = bench(server, "--stream", "--values=8000000")
-        runs = {
-            "ReduceStream": (prometheus.after_next_scrape(), report, time_transport("--stream"))
-        }
-        report = bench_behind_a_long_job(server, directory)
-        runs["Reduce"] = (prometheus.after_next_scrape(), report, time_transport())
+        runs = {}
+        for method, flags in ("ReduceStream", ["--stream"]), ("Reduce", []):
+            report = bench(server, *flags)
+            runs[method] = (prometheus.after_next_scrape(), report)
         refuse_a_job(server)
         upload_and_miss(server)
         read_a_store_twice(server, directory)
@@ -215,7 +194,7 @@ def test_the_adapter_computes_the_metrics_that_the_autoscaler_reads(watched):
 
 def test_prometheus_counted_each_job_the_refusal_and_the_upload(watched):
     prometheus, runs = watched
-    for method, (after, report, _) in runs.items():
+    for method, (after, report) in runs.items():
         count = 'gpureduce_request_duration_seconds_count{code="OK"}'
         assert after.value(count, method=method) == report["requests"]
     assert prometheus.value(QUERIES["Refused: {{reason}}"], reason="too_large") > 0
@@ -259,10 +238,10 @@ def test_dataset_calls_are_shown_apart_from_jobs(watched):
 @pytest.mark.parametrize("method", ["Reduce", "ReduceStream"])
 def test_the_dashboards_latency_agrees_with_the_load_generators(watched, method, percentile):
     _, runs = watched
-    prometheus, report, idle_report = runs[method]
+    prometheus, report = runs[method]
     buckets = prometheus.rows("sum by (le) (gpureduce_request_duration_seconds_bucket)")
     bucket = partial(bisect.bisect_left, sorted(float(labels["le"]) for labels, _ in buckets))
     shown = prometheus.value(QUERIES[f"Latency: {{{{method}}}} {percentile}"], method=method)
-    measured, transport = (entry[f"{percentile}_seconds"] for entry in (report, idle_report))
-    print(f"dashboard {shown:.6f} s, client {measured:.6f} s, transport {transport:.6f} s")
-    assert bucket(measured - transport) - 1 <= bucket(shown) <= bucket(measured) + 1
+    measured = report[f"{percentile}_seconds"]
+    print(f"dashboard {shown:.6f} s, client {measured:.6f} s")
+    assert abs(bucket(shown) - bucket(measured)) <= 1
