@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <string_view>
 #include <vector>
 
@@ -289,6 +290,40 @@ TEST_P(LargeConformance, CarriesBeforeAnAccumulatorOverflows) {
         ASSERT_TRUE(Conforms(test_case, {.seed = random.seed()}));
       }
     }
+  }
+}
+
+// Rises past 2^16 and falls back, with values that share a GPU thread's bin but are 2^16 apart. So
+// a bin that is drained late rounds the small ones. The first `spiked` values have huge pairs among
+// them, which make the thread give up its registers.
+std::vector<double> OverfillingABin(int64_t count, int64_t spiked) {
+  std::vector<double> numbers;
+  for (int64_t i = 0; i < count; i += 8) {
+    const double large = i < count / 2 ? 1.875 : -1.875;
+    const double huge = i < spiked ? 0x1p60 : 0;
+    numbers.insert(numbers.end(), {huge, large, large, 0x1.000002p-15, -huge, large, large, large});
+  }
+  return numbers;
+}
+
+// Among short segments, a long one along a strided axis is read by one thread.
+TEST_P(LargeConformance, DrainsABinBeforeItRounds) {
+  constexpr int64_t kLong = 160'000;
+  constexpr int64_t kShortSegments = 4000;
+  Dims offsets(kShortSegments + 2, 0);
+  std::iota(offsets.begin() + 1, offsets.end(), kLong);
+  const Reduction reduction{.dtype = kFloat32,
+                            .shape = {2, offsets.back(), 2},
+                            .statistics = {kSum},
+                            .axis = {1},
+                            .result_dtype = kFloat64,
+                            .offsets = offsets};
+  // A drain gives the registers another chance, which they keep only if the pairs have ended.
+  for (const int64_t spiked : {int64_t{256}, kLong}) {
+    std::vector<double> line = OverfillingABin(kLong, spiked);
+    line.resize(offsets.back(), 1);
+    const Values values = Gather(FromNumbers(kFloat32, line), Walk(0, reduction.shape, {0, 1, 0}));
+    EXPECT_TRUE(Conforms({reduction, values}, Chunking{})) << spiked;
   }
 }
 

@@ -176,6 +176,18 @@ TEST_P(LargeConformance, AddsTinyLinesOfNarrowFloats) {
   CheckTinyLines(rig(), rig().on_gpu() ? 8 : 1, 420'000, 500'000, /*view=*/false);
 }
 
+// A thread takes four of the shortest lines at once. Only with results as narrow as these does a
+// task have so many lines that an H100's threads come back for more.
+TEST_P(LargeConformance, AddsMoreTinyLinesThanTheThreadsTakeAtOnce) {
+  Random random(1);
+  const Reduction reduction{.dtype = kFloat32,
+                            .shape = {700'001, 3},
+                            .statistics = {kSum},
+                            .axis = {1},
+                            .result_dtype = kFloat32};
+  EXPECT_TRUE(Conforms(WithValues(random, reduction, Pattern::kOrdinary), Chunking{}));
+}
+
 TEST_P(LargeConformance, ReducesLongAxesAnywhereInTheShape) {
   const std::vector<Reduction> reductions = {
       {.shape = {100'003, 3}, .axis = {0}},
