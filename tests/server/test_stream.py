@@ -1,6 +1,7 @@
 """ReduceStream: framing, order, pieces, and many clients at once."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -149,6 +150,18 @@ def test_32_concurrent_clients_share_batches_and_all_get_exact_answers(start):
         assert server.metric("stage_duration_seconds_count", stage=stage) == jobs
     assert server.metric("engine_busy_seconds_total") > 0
     eventually(lambda: server.metric("queue_bytes") == server.metric("active_streams") == 0)
+
+
+def test_a_jobs_duration_includes_the_wait_for_its_input(start):
+    server, client = start()
+    pause = 0.3
+    stream = OpenStream(client, header(0, dtype="float64"), chunk(np.ones(MIB // 8)))
+    eventually(lambda: server.metric("input_bytes_total") > 0)
+    time.sleep(pause)
+    stream.send(END)
+    assert stream.receive()["sum"] == MIB // 8
+    assert server.metric("request_duration_seconds_sum", method="ReduceStream") >= pause
+    assert server.metric("stage_duration_seconds_sum", stage="receive") >= pause
 
 
 def test_the_resident_kernel_takes_far_more_batches_than_launches(server, client):
