@@ -58,12 +58,17 @@ def assert_all_released(server):
 
 
 def test_peak_memory_does_not_grow_with_a_streams_length(start):
-    """SHORT_STREAM_MIB=1024 compares 1 GiB with 10 GiB."""
+    """SHORT_STREAM_MIB=1024 compares 1 GiB with 10 GiB.
+
+    The peak comes when gRPC's buffers happen to be full together. So that both lengths are as
+    likely to meet that moment, they send as many bytes.
+    """
     blocks = int(os.environ.get("SHORT_STREAM_MIB", "256")) * MIB // BLOCK.nbytes
     server, client = start("--max-queue-bytes", "128MiB")
     peaks = []
-    for count in (blocks, 10 * blocks):
-        assert next(stream_blocks(client, count))["sum"] == float(exact_sum(BLOCK) * count)
+    for streams, count in ((10, blocks), (1, 10 * blocks)):
+        for _ in range(streams):
+            assert next(stream_blocks(client, count))["sum"] == float(exact_sum(BLOCK) * count)
         peaks.append(server.peak_memory())
     print(f"peak memory: {peaks[0] / MIB:.0f} MiB, then {peaks[1] / MIB:.0f} MiB")
     assert peaks[1] < 1.1 * peaks[0] or not MEMORY_IS_MEASURABLE
