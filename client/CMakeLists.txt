@@ -15,8 +15,8 @@ find_package(utf8proc CONFIG REQUIRED)
 gpureduce_library(readers
   SOURCES cli/readers/array_reader.cc cli/readers/binary.cc cli/readers/bus_errors.cc
           cli/readers/byte_stream.cc cli/readers/file_watch.cc cli/readers/foreign.cc
-          cli/readers/line_notes.cc cli/readers/meaning.cc cli/readers/names.cc
-          cli/readers/numbers.cc cli/readers/records.cc cli/readers/sample.cc
+          cli/readers/header_finder.cc cli/readers/line_notes.cc cli/readers/meaning.cc
+          cli/readers/names.cc cli/readers/numbers.cc cli/readers/records.cc cli/readers/sample.cc
           cli/readers/table.cc cli/readers/table_format.cc cli/readers/variables.cc
   DEPS gpureduce::stores)
 target_link_libraries(gpureduce_readers PRIVATE

@@ -105,6 +105,7 @@ def test_the_values_read(cli, text, flags, values):
         ("shop,2024\na,1\nb,3\n", "--column 2", "line 1: these numbers may be the columns' names"),
         ("2023,2024\n1,2.5\n", "", "line 1: these numbers may be the columns' names"),
         (",0,1\n0,5,6\n", "", "line 1: these numbers may be the columns' names"),
+        ("year,1,2\n2019,5.5,3\n", "--column 2", '"year" is not a number, so these numbers may'),
         (",a\n0,5\n", "", "line 1: column 1 has no name"),
         ("name,x\nAnn,1\n", "", 'column 1 holds text; choose with --column from "name", "x"'),
         ("a,b\n1,2\n", "--column c", 'there is no column "c"; the columns are "a", "b"'),
@@ -121,6 +122,34 @@ def test_a_broken_or_ambiguous_file_gets_its_line_and_cause(cli, text, flags, me
     Path("data.csv").write_text(text)
     error = cli.error("reduce", "data.csv", *flags.split())
     assert "data.csv: line " in error and message in error
+
+
+@pytest.mark.parametrize(
+    ("text", "doubtful"),
+    [
+        ("shop,100,250\na,7,5\nb,9,1\n", True),
+        ("shop;0,25;0,5\na;7;8\nb;9;10\n", True),
+        ("city,850,500,250\na,7,5,6\nb,9,1,2\n", True),
+        (",850,500\n1,7,5\n2,9,1\n", True),
+        (",0\na,7\nb,9\n", True),
+        ("shop,0\na,7\nb,9\n", True),
+        ("1,2,total\n3,7,10\n4,9,13\n", True),
+        ("0\n7.0\n9.5\n", True),
+        ("0\n7\n9.5\n", False),
+        ("a,8\nb,7\nc,9\n", False),
+        ("a,8,2\nb,7,5\nc,9,1\n", False),
+        ("1,8,9\n2,7,5\n3,9,1\n", False),
+    ],
+)
+def test_a_first_row_that_may_be_names_gets_a_note(cli, text, doubtful):
+    def ask(*flags):
+        words = ["reduce", "-", "--column", 2 if "," in text else 1, "--stats", "count", *flags]
+        found, notes = cli.noted(*words, stdin=text.encode())
+        return found["count"], "line 1: it is taken as a row" in notes
+
+    assert ask() == (3, doubtful)
+    assert ask("--no-header") == (3, False)
+    assert ask("--header") == (2, False)
 
 
 def test_utf16_is_named(cli):

@@ -14,6 +14,7 @@
 #include <string>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
@@ -198,6 +199,11 @@ std::optional<bool> ParseBoolean(std::string_view text) {
   if (absl::EqualsIgnoreCase(text, "true")) return true;
   if (absl::EqualsIgnoreCase(text, "false")) return false;
   return std::nullopt;
+}
+
+std::optional<int64_t> PlainInteger(std::string_view text) {
+  int64_t value = 0;
+  return absl::SimpleAtoi(text, &value) ? std::optional(value) : std::nullopt;
 }
 
 bool IsNumber(std::string_view text) { return IsNumberWith(text, '.') || IsNumberWith(text, ','); }

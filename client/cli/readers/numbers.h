@@ -4,6 +4,7 @@
 #define CLIENT_CLI_READERS_NUMBERS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
@@ -34,6 +35,9 @@ bool IsMissing(std::string_view text);
 
 // True or false, in any case.
 std::optional<bool> ParseBoolean(std::string_view text);
+
+// Nothing unless it is written as a plain integer.
+std::optional<int64_t> PlainInteger(std::string_view text);
 
 // Whether it is a number in some style.
 bool IsNumber(std::string_view text);

@@ -344,6 +344,10 @@ absl::StatusOr<std::unique_ptr<ArrayReader>> OpenTable(ByteStream& stream,
     options.note(absl::StrCat("line ", format.first_line, ": ", Quoted(*name),
                               " is taken as a column's name, and its line as the header"));
   }
+  if (format.doubtful_line) {
+    options.note(absl::StrCat("line ", *format.doubtful_line,
+                              ": it is taken as a row; if it names the columns, say --header"));
+  }
   if (!format.skipped.empty()) {
     options.note("columns that hold text are left out: " + formats::QuotedList(format.skipped));
   }

@@ -9,8 +9,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "client/cli/readers/header_finder.h"
 #include "client/cli/readers/names.h"
 #include "client/cli/readers/numbers.h"
 #include "client/cli/readers/records.h"
@@ -22,152 +22,6 @@ namespace gpureduce::readers {
 namespace {
 
 using formats::Quoted;
-
-// Text that could be a name. "12kg", "#DIV/0!" and a number in full-width digits are more likely
-// values, which must not pass for a header.
-bool IsWord(std::string_view cell) {
-  if (LooksLikeSheetError(cell)) return false;
-  std::string_view wide = cell;
-  while (wide.size() >= 3 && wide >= "\uff0c" && wide < "\uff1a") wide.remove_prefix(3);
-  if (wide.empty()) return false;
-  const auto is_letter = [](unsigned char c) { return absl::ascii_isalpha(c) || c >= 0xc3; };
-  const std::string_view rest = cell.substr(std::min(cell.find_first_not_of("+-.$("), cell.size()));
-  return std::ranges::any_of(rest, is_letter) && !absl::ascii_isdigit(rest[0]) && !IsNumber(cell) &&
-         !IsMissing(cell);
-}
-
-std::optional<int64_t> Integer(std::string_view cell) {
-  int64_t value = 0;
-  return absl::SimpleAtoi(cell, &value) ? std::optional(value) : std::nullopt;
-}
-
-bool IsYear(std::string_view cell) { return Integer(cell) >= 1800 && Integer(cell) <= 2200; }
-
-// The columns with more numbers than other text, or with nothing but missing values.
-std::vector<size_t> NumericColumns(const Sample& sample) {
-  std::vector<int64_t> lead(sample.width);
-  for (const Row& row : sample.rows) {
-    for (size_t i = 0; i < sample.width && sample.IsData(row); ++i) {
-      lead[i] += row.numbers[i] ? 1 : IsMissing(row.cells[i]) ? 0 : -1;
-    }
-  }
-  std::vector<size_t> columns;
-  for (size_t i = 0; i < sample.width; ++i) {
-    if (lead[i] >= 0) columns.push_back(i);
-  }
-  return columns;
-}
-
-std::vector<std::string> NamedColumns(const TextOptions& options) {
-  std::vector<std::string> named = options.columns;
-  named.insert(named.end(), options.labels.begin(), options.labels.end());
-  std::ranges::transform(named, named.begin(), Composed);
-  return named;
-}
-
-class HeaderFinder {
- public:
-  explicit HeaderFinder(const Sample& sample)
-      : sample_(sample), rows_(sample.rows), numeric_(NumericColumns(sample)) {
-    const auto first = std::ranges::find_if(
-        rows_, [&](const Row& row) { return sample.IsData(row) && !NamesColumns(row); });
-    first_data_ = first - rows_.begin();
-  }
-
-  // The index of the header among the sample's rows.
-  absl::StatusOr<std::optional<size_t>> Find(const TextOptions& options) const {
-    if (options.header == false || rows_.empty()) return std::nullopt;
-    for (size_t i = 0; i < std::min(first_data_ + 1, rows_.size()); ++i) {
-      const auto is_here = [&](const std::string& name) {
-        return !Integer(name) && std::ranges::any_of(rows_[i].cells, [&](std::string_view cell) {
-          return absl::EqualsIgnoreCase(Composed(cell), name);
-        });
-      };
-      if (Spans(rows_[i]) && std::ranges::any_of(NamedColumns(options), is_here)) return i;
-    }
-    // Of adjacent rows of names, the first: the others may be damaged data, and must not vanish.
-    std::optional<size_t> header;
-    for (size_t i = first_data_; i-- > 0;) {
-      if (header && rows_[i].line + rows_[i].lines != rows_[*header].line) break;
-      if (header && (!NamesColumns(rows_[i]) || IsPaddedTitle(rows_[i]))) break;
-      if (NamesColumns(rows_[i]) && !(header && rows_[i].MayBeComment())) header = i;
-    }
-    if (header) return header;
-    if (options.header == true) return std::min(FirstRow(), rows_.size() - 1);
-    if (first_data_ == rows_.size()) return std::nullopt;
-    if (!MayBeNumberedHeader()) return std::nullopt;
-    return ErrorAt(rows_[first_data_].line,
-                   "these numbers may be the columns' names; say --header or --no-header");
-  }
-
-  // Without a header, only lone lines of text count as a title.
-  size_t FirstRow() const {
-    size_t first = 0;
-    while (first < first_data_ && (rows_[first].MayBeComment() || IsTitle(rows_[first]))) ++first;
-    return first;
-  }
-
-  const std::vector<size_t>& numeric() const { return numeric_; }
-
- private:
-  // Whether the row is as wide as the table, but for empty cells at the end of either.
-  bool Spans(const Row& row) const {
-    const auto used = [](const Row& of) {
-      const auto last = std::find_if_not(of.cells.rbegin(), of.cells.rend(),
-                                         [](std::string_view cell) { return cell.empty(); });
-      return static_cast<size_t>(of.cells.rend() - last);
-    };
-    if (row.cells.size() >= sample_.width) return used(row) <= sample_.width;
-    return std::ranges::all_of(rows_, [&](const Row& other) {
-      return !sample_.IsData(other) || used(other) <= row.cells.size();
-    });
-  }
-
-  // Whether it has words, and perhaps years, where the other rows have numbers.
-  bool NamesColumns(const Row& row) const {
-    bool has_word = false;
-    for (const size_t i : numeric_) {
-      if (i >= row.cells.size()) break;
-      if (row.numbers[i] && !IsYear(row.cells[i])) return false;
-      has_word = has_word || IsWord(row.cells[i]);
-    }
-    return has_word && Spans(row) && !(sample_.width == 1 && row.text.starts_with('#'));
-  }
-
-  bool IsPaddedTitle(const Row& row) const {
-    return sample_.width > 1 &&
-           std::ranges::all_of(std::span(row.cells).subspan(1), &std::string_view::empty);
-  }
-
-  bool IsTitle(const Row& row) const {
-    return row.cells.size() != sample_.width && !row.has_number && !row.open_quote &&
-           IsWord(row.cells[0]);
-  }
-
-  // Years in a row, or 0, 1, 2... as pandas names columns, above rows that are not like that.
-  bool MayBeNumberedHeader() const {
-    if (sample_.width < 2 || numeric_.empty() || first_data_ + 1 == rows_.size()) return false;
-    const Row& first = rows_[first_data_];
-    const Row& second = rows_[first_data_ + 1];
-    if (!sample_.IsData(second)) return false;
-    const auto all = [&](auto holds) { return std::ranges::all_of(numeric_, holds); };
-    if (all([&](size_t i) { return IsYear(first.cells[i]); })) {
-      return !all([&](size_t i) { return IsYear(second.cells[i]); });
-    }
-    if (numeric_.size() < 2) return false;
-    const int64_t unnamed = first.cells[0].empty();
-    const auto counts_up = [&](int64_t i) {
-      return i < unnamed || Integer(first.cells[i]) == i - unnamed;
-    };
-    const auto is_whole_below = [&](size_t i) { return Integer(second.cells[i]).has_value(); };
-    return all(counts_up) && (unnamed || !all(is_whole_below));
-  }
-
-  const Sample& sample_;
-  const std::vector<Row>& rows_;
-  const std::vector<size_t> numeric_;
-  size_t first_data_ = 0;
-};
 
 // "1,5" is two numbers, or one with a decimal comma.
 bool MayBeOneColumn(const Sample& sample, std::span<const Row> rows) {
@@ -216,7 +70,7 @@ absl::StatusOr<size_t> FindColumn(const TableFormat& format, const std::string& 
     return ErrorAt(format.first_line, absl::StrCat("several columns are named ", Quoted(wanted),
                                                    "; give its position instead, from 1"));
   }
-  const int64_t position = Integer(wanted).value_or(0);
+  const int64_t position = PlainInteger(wanted).value_or(0);
   if (position >= 1 && std::cmp_less_equal(position, format.width)) return position - 1;
   constexpr size_t kFewNames = 20;
   return ErrorAt(format.first_line,
@@ -367,7 +221,7 @@ absl::StatusOr<TableFormat> FindTableFormat(std::string_view text, bool more_to_
   if (header) format.names.resize(format.width);
 
   const bool by_position =
-      !options.labels.empty() || (!options.columns.empty() && Integer(options.columns[0]));
+      !options.labels.empty() || (!options.columns.empty() && PlainInteger(options.columns[0]));
   if (!header && !by_position && !options.delimiter && IsFloat(dtype) && sample.votes > 0 &&
       MayBeOneColumn(sample, rows)) {
     return ErrorAt(format.first_line,
@@ -388,6 +242,7 @@ absl::StatusOr<TableFormat> FindTableFormat(std::string_view text, bool more_to_
                                  return sample.IsData(row) && row.numbers[0];
                                });
   if (!header) format.commented_names = CommentedNames(sample, format);
+  if (!header && !options.header) format.doubtful_line = finder.DoubtfulLine();
   format.only_word = OnlyWord(finder.numeric(), format.names);
   FindStart(sample, top, format);
   format.decimal = FindDecimalMark(sample, rows, format.columns);

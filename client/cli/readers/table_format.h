@@ -31,6 +31,8 @@ struct TableFormat {
   std::vector<std::string> commented_names;
   // Beside a column of text, the one word that made a row the header, as "missing" could.
   std::optional<size_t> only_word;
+  // Without a header, the line of a first row that could be one.
+  std::optional<int64_t> doubtful_line;
   // The cells to read.
   std::vector<size_t> columns;
   std::vector<size_t> labels;
