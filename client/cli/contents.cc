@@ -91,7 +91,11 @@ absl::StatusOr<Contents> Contents::Open(const std::string& path, readers::ReadOp
 }
 
 absl::Status Contents::AddVariables(const std::string& path) {
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names, variables_->Names());
+  std::vector<std::string> skipped;
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names, variables_->Names(skipped));
+  if (!skipped.empty()) {
+    OptionsFor(path).note("variables that hold text are left out: " + formats::QuotedList(skipped));
+  }
   if (names.empty())
     return InFile(path, absl::InvalidArgumentError("it has no variables of numbers"));
   for (const std::string& name : names) {

@@ -255,3 +255,9 @@ def test_local_reads_them_by_their_paths(served, monkeypatch):
     with gpureduce.local() as local:
         sums = [local.sum(local.dataset(name)) for name in ("a.nc:v", "*.nc:v", "c.zarr:v")]
     assert sums == [5.5, 11, 5.5]
+
+
+def test_diff_says_that_it_leaves_out_text(cli, served):
+    for name in ("a", "b"):
+        xr.Dataset({"v": ("n", [1]), "station": ("n", [name])}).to_netcdf(served.folder / name)
+    assert 'variables that hold text are left out: "station"' in cli("diff", "a", "b")

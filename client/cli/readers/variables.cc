@@ -132,13 +132,15 @@ class OpenedFiles final : public VariableFiles {
               ReadOptions options)
       : witness_(std::move(witness)), files_(std::move(files)), options_(std::move(options)) {}
 
-  absl::StatusOr<std::vector<std::string>> Names() override {
+  absl::StatusOr<std::vector<std::string>> Names(std::vector<std::string>& skipped) override {
     if (options_.tensor) return std::vector{*options_.tensor};
     absl::StatusOr<std::vector<std::string>> names = files_.Variables("", /*deep=*/true);
     GPUREDUCE_RETURN_IF_ERROR(ForCommandLine(names.status()));
     std::erase_if(*names, [&](const std::string& name) {
       const absl::StatusOr<stores::Variable> variable = files_.Open(name);
-      return variable.ok() && variable->facts().text;
+      const bool text = variable.ok() && variable->facts().text;
+      if (text) skipped.push_back(name);
+      return text;
     });
     return names;
   }

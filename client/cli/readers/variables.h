@@ -31,8 +31,8 @@ class VariableFiles {
                                                              const ReadOptions& options);
   virtual ~VariableFiles() = default;
 
-  // The one that was chosen, if one was; or else all but those of text.
-  virtual absl::StatusOr<std::vector<std::string>> Names() = 0;
+  // The one that was chosen, if one was; or else all but those of text, which go to `skipped`.
+  virtual absl::StatusOr<std::vector<std::string>> Names(std::vector<std::string>& skipped) = 0;
   // Without a name, the one that was chosen, or else the only one. The reader may outlive this. At
   // its end it fails if a file has changed since Open.
   virtual absl::StatusOr<std::unique_ptr<ArrayReader>> Read(
