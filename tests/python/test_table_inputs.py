@@ -76,6 +76,8 @@ def test_categories_of_nothing_go_with_any_type(gpu):
         ([NEW_YEAR.date(), NEW_YEAR.replace(day=2, hour=5)], "date and datetime"),
         ([NEW_YEAR.date(), 5], "date and int"),
         ([dt.time(1, tzinfo=dt.UTC), None], "time with a zone"),
+        ([pd.Timestamp(1), None], "nanoseconds"),
+        ([pd.Timedelta(1), None], "nanoseconds"),
         (["a\udc80", "b"], "surrogates"),
     ],
 )

@@ -67,6 +67,9 @@ def _check_objects(name: str, column: Any, array: Any) -> None:
     kinds = sorted(set(map(_kind_of, distinct)))
     if len(kinds) > 1 or kinds == ["time with a zone"]:
         raise invalid(f"column {name!r} holds {' and '.join(kinds)}, which {array.type} does not")
+    # pandas has one name for them in a Timestamp, and another in a Timedelta.
+    if any(getattr(x, "nanosecond", 0) or getattr(x, "nanoseconds", 0) for x in distinct):
+        raise invalid(f"column {name!r} holds objects with nanoseconds: call infer_objects() first")
 
 
 def _kind_of(value: object) -> str:
