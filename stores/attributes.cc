@@ -73,8 +73,12 @@ std::string Attributes::Text(std::string_view name) const {
 }
 
 void Attributes::Set(const std::string& name, AttributeValue value) {
-  std::erase_if(all, [&](const auto& attribute) { return attribute.first == name; });
+  Erase(name);
   all.emplace_back(name, std::move(value));
+}
+
+void Attributes::Erase(std::string_view name) {
+  std::erase_if(all, [&](const auto& attribute) { return attribute.first == name; });
 }
 
 std::string CleanText(std::string_view text) {

@@ -82,6 +82,7 @@ struct Attributes {
   // Empty unless there is such an attribute, and it is text.
   std::string Text(std::string_view name) const;
   void Set(const std::string& name, AttributeValue value);
+  void Erase(std::string_view name);
 
   std::vector<std::pair<std::string, AttributeValue>> all;
 };

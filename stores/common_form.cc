@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "absl/strings/match.h"
 #include "stores/errors.h"
 #include "stores/time_units.h"
 
@@ -12,6 +11,14 @@ namespace gpureduce::stores {
 namespace {
 
 using Part = Variable::Part;
+
+// A date stored as a float is seldom exact, and moving its origin in floats would round it again:
+// 02:00 could become 01:59:59.999999999. So it becomes a whole number of these, as in cftime.
+constexpr int64_t kFloatDateStepNs = 1000;
+
+bool AnyFloats(std::span<const Recoding> recodings) {
+  return std::ranges::any_of(recodings, IsFloat, &Recoding::from);
+}
 
 absl::Status Unconvertible(const Attributes& a, const std::string& file_a, const Attributes& b,
                            const std::string& file_b) {
@@ -48,6 +55,7 @@ absl::Status ConvertTimes(std::span<const Part> parts, std::span<const Attribute
       step = CommonStep(std::min(step, times[i]->step_ns), times[i]->epoch_ns - times[0]->epoch_ns);
     }
   }
+  if (HoldsDates(*units[0]) && AnyFloats(recodings)) step = std::min(step, kFloatDateStepNs);
   for (size_t i = 0; differ && i < parts.size(); ++i) {
     const __int128 offset = times[i] ? (times[i]->epoch_ns - times[0]->epoch_ns) / step : INT64_MAX;
     if (offset >= INT64_MAX || offset <= INT64_MIN) {
@@ -62,14 +70,14 @@ absl::Status ConvertTimes(std::span<const Part> parts, std::span<const Attribute
   return absl::OkStatus();
 }
 
-// The type that holds the values of all.
-absl::StatusOr<DType> CommonType(std::span<const Recoding> recodings, bool widen) {
+// The type that holds the values of all, or if `whole` the integers nearest to them.
+absl::StatusOr<DType> CommonType(std::span<const Recoding> recodings, bool widen, bool whole) {
   const auto any = [&](auto test) { return std::ranges::any_of(recodings, test, &Recoding::from); };
   const DType first = recodings[0].from;
   const bool differ = any([&](DType each) { return each != first; });
   if (!differ && (!widen || (first == DType::kUint64 && !recodings[0].scale))) return first;
-  const bool floats = any(IsFloat);
-  // Times are rounded in any case, where a file has them as floats.
+  const bool floats = AnyFloats(recodings) && !whole;
+  // Durations are rounded in any case, where a file has them as floats.
   const bool inexact = any([&](DType each) {
     return each == DType::kUint64 || (floats && each == DType::kInt64 && !recodings[0].scale);
   });
@@ -105,13 +113,10 @@ bool UnitsAgree(const Attributes& a, const Attributes& b) {
 
 absl::Status CheckTimesCompare(const Attributes& a, const std::string& file_a, const Attributes& b,
                                const std::string& file_b) {
-  const auto is_date = [](const Attributes& each) {
-    return absl::StrContainsIgnoreCase(each.Text("units"), " since ");
-  };
   const std::optional<TimeUnits> time_a = TimeUnits::Of(a);
   const std::optional<TimeUnits> time_b = TimeUnits::Of(b);
   const bool same = a.Text("units") == b.Text("units") && a.Text("calendar") == b.Text("calendar");
-  if (same || (!is_date(a) && !is_date(b)) ||
+  if (same || (!HoldsDates(a) && !HoldsDates(b)) ||
       (time_a && time_b && time_a->calendar == time_b->calendar))
     return absl::OkStatus();
   return Unconvertible(a, file_a, b, file_b);
@@ -136,8 +141,16 @@ absl::Status GiveCommonForm(std::span<Part> parts, std::span<const Attributes* c
   GPUREDUCE_RETURN_IF_ERROR(CheckOtherUnits(parts, units));
   GPUREDUCE_RETURN_IF_ERROR(ConvertTimes(parts, units, recodings, attributes));
   const bool converted = recodings[0].scale.has_value();
+  const bool whole = converted && HoldsDates(*units[0]);
+  if (whole && AnyFloats(recodings)) {
+    has_gaps = true;
+    for (Recoding& recoding : recodings) {
+      if (IsFloat(recoding.from)) recoding.gaps.push_back(std::numeric_limits<Number>::quiet_NaN());
+    }
+  }
   // One file's fill value may be another's data, so their common mark needs a wider type.
-  GPUREDUCE_ASSIGN_OR_RETURN(const DType dtype, CommonType(recodings, converted || !same_marks));
+  GPUREDUCE_ASSIGN_OR_RETURN(const DType dtype,
+                             CommonType(recodings, converted || !same_marks, whole));
   if (same_marks && !converted &&
       std::ranges::count(recodings, dtype, &Recoding::from) == std::ssize(parts)) {
     return absl::OkStatus();

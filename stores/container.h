@@ -29,6 +29,9 @@ struct Facts {
   // Fails unless formats::ByteSize takes these lengths. A scalar gets the shape {1}.
   absl::Status SetShape(const Shape& lengths);
   std::vector<int64_t> ShapeForUsers() const;
+  // Booleans are bytes with an attribute that says so, as xarray stores them in NetCDF.
+  bool IsBoolean() const { return attributes.Text("dtype") == "bool"; }
+  void SetBoolean() { attributes.Set("dtype", "bool"); }
 
   DType dtype = DType::kUint8;
   // Whether it holds strings, in which case `dtype` means nothing.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "absl/hash/hash.h"
@@ -33,6 +34,20 @@ std::string ShownForm(const Facts& facts) {
 
 absl::StatusOr<std::vector<std::string>> FileSet::Variables(const std::string& group,
                                                             bool deep) const {
+  std::vector<std::string> all;
+  std::set<std::string> seen;
+  for (const File& file : files_) {
+    GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                               InFile(file.path, file.container->Variables(group, deep)));
+    for (const std::string& name : names) {
+      if (seen.insert(name).second) all.push_back(name);
+    }
+  }
+  return all;
+}
+
+absl::StatusOr<std::vector<std::string>> FileSet::VariablesOfFirst(const std::string& group,
+                                                                   bool deep) const {
   return InFile(files_[0].path, files_[0].container->Variables(group, deep));
 }
 
@@ -42,7 +57,8 @@ absl::StatusOr<Attributes> FileSet::GroupAttributes(const std::string& group) {
 }
 
 absl::StatusOr<std::string> FileSet::OnlyVariable() const {
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names, Variables("", /*deep=*/true));
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                             VariablesOfFirst("", /*deep=*/true));
   if (names.size() == 1) return names[0];
   if (names.empty()) return Unreadable("the file ", Quoted(files_[0].path), " has no variables");
   std::vector<std::string> data;
@@ -155,7 +171,7 @@ absl::StatusOr<const FileSet::Coordinates*> FileSet::CoordinatesOf(const std::st
 absl::StatusOr<const FileSet::Dimensions*> FileSet::DimensionsOf(const std::string& group) {
   if (dimensions_.contains(group)) return &dimensions_[group];
   GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
-                             Variables(group, /*deep=*/false));
+                             VariablesOfFirst(group, /*deep=*/false));
   std::vector<std::vector<std::string>> all;
   for (const std::string& name : names) {
     const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(name);
@@ -288,6 +304,7 @@ absl::StatusOr<Variable> FileSet::Join(const std::string& name, const Facts& fir
                         ", which cannot be joined to ", ShownForm(first), " in ",
                         Quoted(files_[0].path));
     }
+    if (facts.IsBoolean() && !own.IsBoolean()) facts.attributes.Erase("dtype");
     parts[i].first = facts.shape[0];
     facts.shape[0] += own.shape[0];
     GPUREDUCE_RETURN_IF_ERROR(formats::ByteSize(DType::kFloat64, facts.shape).status());

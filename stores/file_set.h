@@ -28,7 +28,7 @@ class FileSet {
   FileSet(Tree tree, std::vector<File> files, Threads& threads)
       : tree_(std::move(tree)), files_(std::move(files)), threads_(&threads) {}
 
-  // As in Container, of the first file.
+  // As in Container: those that any file has, though only those that all have can be opened.
   absl::StatusOr<std::vector<std::string>> Variables(const std::string& group, bool deep) const;
   absl::StatusOr<Attributes> GroupAttributes(const std::string& group);
 
@@ -64,6 +64,8 @@ class FileSet {
     std::vector<std::string> inner;
   };
 
+  absl::StatusOr<std::vector<std::string>> VariablesOfFirst(const std::string& group,
+                                                            bool deep) const;
   absl::StatusOr<std::string> OnlyVariable() const;
   // Nothing if the file has no such variable.
   absl::StatusOr<std::optional<Variable::Part>> OpenPart(size_t file,

@@ -109,6 +109,7 @@ class Hdf5Variable final : public StoredVariable {
     if (!numbers)
       return Unreadable("its type is neither text nor a usual one of integers or floats");
     facts.dtype = numbers->dtype;
+    if (numbers->boolean) facts.SetBoolean();
     big_endian_ = numbers->big_endian;
     by_library_ = !numbers->plain;
     const Hid creation(H5Dget_create_plist(dataset));

@@ -176,7 +176,7 @@ std::optional<Hdf5Type> NumberTypeOf(hid_t type) {
   // h5py's booleans.
   const bool boolean = is_enum && dtype == DType::kInt8 && H5Tget_nmembers(type) == 2 &&
                        H5Tget_member_index(type, "TRUE") >= 0;
-  return Hdf5Type{boolean ? DType::kUint8 : *dtype, big, plain,
+  return Hdf5Type{boolean ? DType::kUint8 : *dtype, boolean, big, plain,
                   Hid(H5Tcopy(StandardType(*dtype, false)))};
 }
 

@@ -14,6 +14,7 @@ namespace gpureduce::stores {
 
 struct Hdf5Type {
   DType dtype;
+  bool boolean;
   bool big_endian;
   // Whether its bytes are those of `dtype`. Otherwise only the library can read it.
   bool plain;

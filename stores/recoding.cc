@@ -8,6 +8,7 @@
 
 #include "absl/strings/numbers.h"
 #include "stores/errors.h"
+#include "stores/time_units.h"
 
 namespace gpureduce::stores {
 namespace {
@@ -16,6 +17,8 @@ constexpr Number kNan = std::numeric_limits<Number>::quiet_NaN();
 // The loops below run one after another over this many values, which stay in the cache.
 constexpr size_t kValuesAtOnce = 4096;
 constexpr size_t kMaxFillValues = 256;
+// NumPy's NaT, which xarray stores as it is and declares no fill value for.
+constexpr Number kNotATime = INT64_MIN;
 
 bool SameNumber(Number a, Number b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
@@ -65,6 +68,15 @@ bool Rescale(const Recoding& recoding, std::span<To> values) {
   return !overflow;
 }
 
+// The nearest integer, or kNotATime if there is none.
+int64_t Rounded(double value) {
+  return std::abs(value) < 0x1p63 ? std::llround(value) : static_cast<int64_t>(kNotATime);
+}
+
+absl::Status TimeOverflows() {
+  return Unreadable("one of its times does not fit 64 bits in the joined files' units");
+}
+
 template <typename From, typename To>
 absl::Status RecodeRun(const Recoding& recoding, std::span<const From> from, std::span<To> to) {
   const auto set_gaps = [&](To value) {
@@ -78,8 +90,13 @@ absl::Status RecodeRun(const Recoding& recoding, std::span<const From> from, std
     for (size_t i = 0; i < to.size(); ++i) to[i] = static_cast<To>(from[i]);
     // Gaps become 0 for now, so that scaling a fill value cannot overflow.
     if (std::is_integral_v<To> && recoding.scale) set_gaps(0);
-    if (!Rescale(recoding, to))
-      return Unreadable("one of its times does not fit 64 bits in the joined files' units");
+    if (!Rescale(recoding, to)) return TimeOverflows();
+  } else if constexpr (std::is_same_v<To, int64_t>) {
+    const auto scale = static_cast<double>(recoding.scale.value_or(1));
+    for (size_t i = 0; i < to.size(); ++i) to[i] = Rounded(static_cast<double>(from[i]) * scale);
+    set_gaps(0);
+    if (Holds<To>(to, kNotATime) || !Rescale({.offset = recoding.offset}, to))
+      return TimeOverflows();
   }
   if (recoding.mark_is_reserved) {
     set_gaps(mark == 0 ? 1 : 0);
@@ -126,8 +143,7 @@ absl::StatusOr<std::optional<Numbers>> PackingAttribute(const Attributes& attrib
 DType MeantType(const Facts& facts) {
   if (IsFloat(facts.dtype)) return facts.dtype;
   const std::string is_unsigned = facts.attributes.Text("_Unsigned");
-  // xarray stores booleans as int8.
-  if (facts.dtype == DType::kInt8 && facts.attributes.Text("dtype") == "bool") return DType::kUint8;
+  if (facts.dtype == DType::kInt8 && facts.IsBoolean()) return DType::kUint8;
   if (is_unsigned != "true" && is_unsigned != "false") return facts.dtype;
   return *TypeOf(is_unsigned == "true" ? 'u' : 'i', SizeOf(facts.dtype));
 }
@@ -149,6 +165,11 @@ bool AddDeclaredGaps(const Facts& facts, DType meant, std::vector<Number>& gaps)
     }
   }
   return declared;
+}
+
+// Dates, or what xarray calls durations. Units such as "days" alone may be those of a count.
+bool HoldsTimes(const Attributes& attributes) {
+  return HoldsDates(attributes) || attributes.Text("dtype").starts_with("timedelta64");
 }
 
 // As xarray's _choose_float_dtype, but a lone integer scale_factor gives float64, and not integers
@@ -198,6 +219,10 @@ absl::StatusOr<Recoding> UnpackingOf(const StoredVariable& variable) {
 
   if (IsFloat(meant) && variable.netcdf && SizeOf(meant) >= 4)
     recoding.gaps.push_back(kDefaultFill);
+  if (meant == DType::kInt64 && HoldsTimes(facts.attributes) &&
+      std::ranges::count(recoding.gaps, kNotATime) == 0) {
+    recoding.gaps.push_back(kNotATime);
+  }
   if (IsFloat(recoding.to) && declared && (IsFloat(meant) || !recoding.gaps.empty())) {
     recoding.mark = kNan;
   } else if (!recoding.gaps.empty()) {

@@ -30,7 +30,7 @@ struct Recoding {
   // Whether it is an error if another value comes out equal to `mark`.
   bool mark_is_reserved = false;
   // Applied in this order. For a float type each result is rounded, and an integer must not
-  // overflow.
+  // overflow. A float that becomes an integer is rounded to one between the two.
   std::optional<Number> scale;
   std::optional<Number> offset;
   // Whether all that is not a gap becomes 1.

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
@@ -14,6 +15,7 @@ namespace {
 
 constexpr int64_t kSecond = 1'000'000'000;
 constexpr int64_t kDay = 86'400 * kSecond;
+constexpr std::string_view kSince = " since ";
 
 struct NamedStep {
   int64_t ns;
@@ -104,7 +106,6 @@ std::optional<__int128> EpochOf(std::string_view text, const std::string& calend
 std::optional<TimeUnits> TimeUnits::Of(const Attributes& attributes) {
   const std::string units(absl::StripAsciiWhitespace(attributes.Text("units")));
   const std::string lower = absl::AsciiStrToLower(units);
-  constexpr std::string_view kSince = " since ";
   const size_t since = lower.find(kSince);
   const std::string_view name =
       absl::StripAsciiWhitespace(std::string_view(lower).substr(0, since));
@@ -129,6 +130,10 @@ std::optional<TimeUnits> TimeUnits::Of(const Attributes& attributes) {
 
 std::string TimeUnits::WithStep(int64_t ns) const {
   return absl::StrCat(std::ranges::find(kSteps, ns, &NamedStep::ns)->names[0], since);
+}
+
+bool HoldsDates(const Attributes& attributes) {
+  return absl::StrContainsIgnoreCase(attributes.Text("units"), kSince);
 }
 
 int64_t CommonStep(int64_t step_ns, __int128 span_ns) {

@@ -27,6 +27,9 @@ struct TimeUnits {
   std::string since;
 };
 
+// Whether the units count from a date, even if TimeUnits does not know them.
+bool HoldsDates(const Attributes& attributes);
+
 // The longest unit with a name, of at most `step_ns`, of which `span_ns` is a whole number.
 int64_t CommonStep(int64_t step_ns, __int128 span_ns);
 

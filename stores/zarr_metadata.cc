@@ -170,6 +170,7 @@ bool SetType2(const std::string& name, ZarrArray& array) {
   if (!absl::SimpleAtoi(rest, &size)) return false;
   if (kind == 'S') return SetTextType(ZarrArray::Text::kBytes, size, array);
   if (kind == 'U') return SetTextType(ZarrArray::Text::kUtf32, Number{4} * size, array);
+  if (kind == 'b') array.facts.SetBoolean();
   return SetNumberType(TypeOf(kind == 'b' ? 'u' : kind, size), array);
 }
 
@@ -191,6 +192,7 @@ bool SetType3(const Json& type, ZarrArray& array) {
     return NumberOf(Setting(type, "scale_factor")) == 1 &&
            SetTimeType(name == "numpy.datetime64", TextOf(Setting(type, "unit")), array);
   }
+  if (name == "bool") array.facts.SetBoolean();
   return SetNumberType(ParseDType(name == "bool" ? "uint8" : name), array);
 }
 
@@ -402,7 +404,9 @@ absl::StatusOr<ZarrArray> ParseZarr2Array(std::string_view text, std::string_vie
 
   const Json& dims = Member(attributes, "_ARRAY_DIMENSIONS");
   SetDims(dims, array.facts);
-  if (!dims.is_null() && !Member(json, "fill_value").is_null() && !array.facts.text) {
+  // A boolean has no value to spare for gaps.
+  const bool may_have_gaps = !array.facts.text && TextOf(Member(json, "dtype")) != "|b1";
+  if (!dims.is_null() && !Member(json, "fill_value").is_null() && may_have_gaps) {
     array.facts.attributes.Set("_FillValue", Numbers{array.facts.dtype, array.fill});
   }
   return array;

@@ -93,6 +93,18 @@ def test_times_are_converted_to_common_units(served, calendar, dtype):
     same_bits(served.fetch("*.nc:edges", np.s_[:, 1]), joined)
 
 
+def test_dates_in_floats_keep_their_gaps_and_never_wrap(served):
+    def save_date(name, value, since):
+        x = xr.Dataset({"v": ("n", [value], {"units": f"seconds since {since}"})})
+        x.to_netcdf(served.folder / name, encoding={"v": {"_FillValue": None}})
+
+    save_date("a.nc", np.nan, "2020-01-01")
+    save_date("b.nc", 0.25, "2020-01-02")
+    assert served.stats("*.nc:v", ["count", "sum"]) == {"count": 1, "sum": 86_400_250_000}
+    save_date("c.nc", 1e300, "2020-01-03")
+    assert "does not fit 64 bits" in served.refusal("*.nc:v")
+
+
 def test_one_files_fill_value_is_anothers_data(served):
     save(served.folder / "a.nc", np.int16([-1, -2]), _FillValue=np.int16(-1))
     save(served.folder / "b.nc", np.int16([-1, -2]), _FillValue=np.int16(-2))

@@ -283,6 +283,67 @@ def test_joined_files_are_each_decoded_by_their_own_attributes(gpu, folder):
     np.testing.assert_array_equal(means, [271.5, NAN, NAN, 283.5])
 
 
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_joined_hours_in_floats_of_days_stay_whole(gpu, folder, calendar):
+    hours = xr.date_range("2020", "2021", freq="h", inclusive="left", calendar=calendar)
+    year = xr.Dataset({"hour": ("time", hours.hour)}, {"time": hours})
+    for month, x in year.groupby("time.month"):
+        x.time.encoding = {"units": f"days since 2020-{month:02}-01", "dtype": "f8"}
+        x.to_netcdf(folder / f"hours-{calendar}-{month}.nc")
+    joined = gpu.open_dataset(f"hours-{calendar}-*.nc")
+    np.testing.assert_array_equal(joined.time, hours)
+    assert joined.hour.gpureduce.groupby("time.hour").mean().values.tolist() == list(range(24))
+
+
+@pytest.mark.parametrize("name", ["4.nc", "2.zarr"])
+@pytest.mark.parametrize("start", [np.datetime64("2020", "ns"), np.timedelta64(0, "ns")])
+def test_a_missing_time_stays_missing(gpu, folder, name, start):
+    hours = np.array([24, "NaT", 48, 750, 751, "NaT"], "m8[h]")
+    whole = xr.Dataset({"seen": ("n", start + hours)}, {"n": range(6)})
+    stem = f"seen-{start.dtype.kind}"
+    for first in (0, 3):
+        whole.isel(n=slice(first, first + 3)).pipe(save_plainly, folder / f"{stem}{first}-{name}")
+    np.testing.assert_array_equal(gpu.open_dataset(f"{stem}*-{name}").seen, whole.seen)
+    for part, count in (("0", 2), ("*", 4)):
+        assert gpu.count(gpu.dataset(f"{stem}{part}-{name}:seen")) == count
+
+
+def save_plainly(x, path):
+    x.to_zarr(path, zarr_format=2) if path.suffix == ".zarr" else x.to_netcdf(path)
+
+
+def save_with_h5py(x, path):
+    with h5py.File(path, "w") as file:
+        file.update({name: y.values for name, y in x.items()})
+
+
+MASK_WRITERS = {
+    "4.nc": save_plainly,
+    "2.zarr": save_plainly,
+    "3.zarr": lambda x, path: x.to_zarr(path),
+    "plain.h5": save_with_h5py,
+}
+
+
+@pytest.mark.parametrize("name", MASK_WRITERS)
+def test_booleans_stay_booleans(gpu, folder, name):
+    x = xr.Dataset({"v": ("x", [10, 20, 30, 40]), "land": ("x", [False, False, True, True])})
+    MASK_WRITERS[name](x, folder / f"mask-{name}")
+    if name == "2.zarr":  # As older writers leave it.
+        metadata = folder / f"mask-{name}/land/.zarray"
+        metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"fill_value": False}))
+    x = gpu.open_dataset(f"mask-{name}")
+    assert x.v[x.land.values].gpureduce.mean() == 35
+    assert x.v.gpureduce.mean(where=~x.land) == 15
+
+
+def test_a_join_of_files_that_changed_their_variables(gpu, folder):
+    xr.Dataset({"v": ("n", [True, False])}).to_netcdf(folder / "changed-1.nc")
+    xr.Dataset({"v": ("n", [0.5, 3]), "new": ("n", [1, 2])}).to_netcdf(folder / "changed-2.nc")
+    with pytest.warns(UserWarning, match="'new' is left out.*changed-1.nc"):
+        assert gpu.open_dataset("changed-*.nc").v.values.tolist() == [1, 0, 0.5, 3]
+
+
 @pytest.mark.parametrize("calendar", ["standard", "360_day"])
 def test_months_without_values_are_nan(gpu, folder, calendar):
     time = xr.date_range("2020-01-01", periods=100, calendar=calendar)[[4, 19, 95, 99]]
@@ -331,7 +392,15 @@ def test_without_a_server(folder, both):
 
 
 def test_times_can_stay_numbers(gpu, both):
-    assert gpu.open_dataset("both.nc", decode_times=False).time[0] == 3652
+    time = gpu.open_dataset("both.nc", decode_times=False).time
+    assert time[0] == 3652 and time.dtype == np.int64
+
+
+@pytest.mark.parametrize("kind", ["M8[ns]", "m8[ns]"])
+def test_times_that_stay_numbers_keep_their_nanoseconds(gpu, folder, kind):
+    counts, path = [0, 2**60 + 1], folder / f"nanoseconds-{np.dtype(kind).name[:4]}.nc"
+    xr.Dataset({"t": ("n", np.array(counts, kind))}).to_netcdf(path)
+    assert gpu.open_dataset(path.name, decode_times=False).t.values.tolist() == counts
 
 
 def test_a_handle_has_dims_and_attrs(gpu, both):

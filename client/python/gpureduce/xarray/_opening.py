@@ -22,6 +22,7 @@ _APPLIED = (
     *("scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value"),
     *("_ARRAY_DIMENSIONS", "_Encoding"),
 )
+_NOT_A_TIME = np.iinfo(np.int64).min
 
 
 def open_dataset(
@@ -64,6 +65,8 @@ def open_dataset(
         if stored[key].dims == (key,):
             labels[key] = Labels(client, handles[key], values)
         stored[key].data = _with_one_fill(values, handles[key])
+        if stored[key].attrs.get("_FillValue") == _NOT_A_TIME and _NOT_A_TIME not in values:
+            del stored[key].attrs["_FillValue"]  # With it, times that stay numbers become floats.
     dataset = decoded()
     for key, own in remote.items():
         each = dataset.variables[key]
@@ -78,8 +81,17 @@ def open_dataset(
 def _stays(dataset: xr.Dataset, name: str) -> bool:
     """Coordinates, single values, and what xarray makes into times or booleans are fetched."""
     variable = dataset.variables[name]
+    if _counts_time(variable):
+        return False
     numbers = variable.dtype.kind in "iu" or is_float(variable.dtype)
     return numbers and variable.ndim > 0 and name in dataset.data_vars
+
+
+def _counts_time(variable: xr.Variable) -> bool:
+    """Whether it has times that stay int64. Only its values tell if it needs floats, for a NaT."""
+    units, kind = (str(variable.attrs.get(name)) for name in ("units", "dtype"))
+    is_time = " since " in units or kind.startswith("timedelta")
+    return is_time and variable.encoding.get("_FillValue") == _NOT_A_TIME
 
 
 def _with_one_fill(values: Array, dataset: Dataset) -> Array:
