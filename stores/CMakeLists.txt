@@ -8,10 +8,10 @@ find_library(BLOSC_LIBRARY blosc REQUIRED)
 find_library(LZ4_LIBRARY lz4 REQUIRED)
 
 gpureduce_library(stores
-  SOURCES attributes.cc beneath.cc catalog.cc codecs.cc common_form.cc container.cc dense.cc
-          directory.cc disk.cc file_set.cc hdf5.cc hdf5_facts.cc hdf5_file.cc netcdf_classic.cc
-          object_tree.cc recoding.cc scratch_pool.cc selection.cc threads.cc time_units.cc
-          variable.cc witness.cc write_epoch.cc zarr.cc zarr_metadata.cc
+  SOURCES attributes.cc beneath.cc catalog.cc codecs.cc common_form.cc container.cc coordinates.cc
+          dense.cc directory.cc disk.cc file_set.cc hdf5.cc hdf5_facts.cc hdf5_file.cc
+          netcdf_classic.cc object_tree.cc recoding.cc scratch_pool.cc selection.cc threads.cc
+          time_units.cc units.cc variable.cc witness.cc write_epoch.cc zarr.cc zarr_metadata.cc
   DEPS gpureduce::formats Threads::Threads)
 target_link_libraries(gpureduce_stores PRIVATE
   absl::str_format ${BLOSC_LIBRARY} Crc32c::crc32c hdf5-shared libdeflate::libdeflate_shared

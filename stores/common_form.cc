@@ -6,6 +6,7 @@
 
 #include "stores/errors.h"
 #include "stores/time_units.h"
+#include "stores/units.h"
 
 namespace gpureduce::stores {
 namespace {
@@ -20,53 +21,34 @@ bool AnyFloats(std::span<const Recoding> recodings) {
   return std::ranges::any_of(recodings, IsFloat, &Recoding::from);
 }
 
-absl::Status Unconvertible(const Attributes& a, const std::string& file_a, const Attributes& b,
-                           const std::string& file_b) {
-  return Unreadable("the file ", Quoted(file_b), " has the units ", ShownUnits(b),
-                    ", which cannot be converted to the ", ShownUnits(a), " of ", Quoted(file_a));
-}
-
-// Only units of time can be converted. A file that names no units is taken to have the others'.
-absl::Status CheckOtherUnits(std::span<const Part> parts,
-                             std::span<const Attributes* const> units) {
-  size_t first = 0;
-  for (size_t i = 1; i < parts.size(); ++i) {
-    if (units[first]->Text("units").empty()) first = i;
-    if (UnitsAgree(*units[first], *units[i])) continue;
-    if (TimeUnits::Of(*units[first]) && TimeUnits::Of(*units[i])) continue;
-    return Unconvertible(*units[first], parts[first].file, *units[i], parts[i].file);
-  }
-  return absl::OkStatus();
-}
-
 // Sets each recoding's scale and offset, unless the units agree or are not those of time.
-absl::Status ConvertTimes(std::span<const Part> parts, std::span<const Attributes* const> units,
-                          std::span<Recoding> recodings, Attributes& attributes) {
-  std::vector<std::optional<TimeUnits>> times;
-  for (const Attributes* each : units) times.push_back(TimeUnits::Of(*each));
-  const auto shown = [&](size_t i) { return ShownUnits(*units[i]); };
-  int64_t step = times[0] ? times[0]->step_ns : 0;
-  bool differ = false;
-  for (size_t i = 1; i < parts.size(); ++i) {
-    GPUREDUCE_RETURN_IF_ERROR(
-        CheckTimesCompare(*units[0], parts[0].file, *units[i], parts[i].file));
-    if (times[0] && times[i]) {
-      differ |= times[i]->step_ns != times[0]->step_ns || times[i]->epoch_ns != times[0]->epoch_ns;
-      step = CommonStep(std::min(step, times[i]->step_ns), times[i]->epoch_ns - times[0]->epoch_ns);
-    }
+absl::Status ConvertTimes(std::span<const Part> parts, std::span<Recoding> recodings,
+                          Attributes& attributes) {
+  std::vector<TimeUnits> times;
+  for (const Part& part : parts) {
+    std::optional<TimeUnits> time = TimeUnits::Of(part.units);
+    if (!time) return absl::OkStatus();
+    times.push_back(*std::move(time));
   }
-  if (HoldsDates(*units[0]) && AnyFloats(recodings)) step = std::min(step, kFloatDateStepNs);
-  for (size_t i = 0; differ && i < parts.size(); ++i) {
-    const __int128 offset = times[i] ? (times[i]->epoch_ns - times[0]->epoch_ns) / step : INT64_MAX;
+  int64_t step = times[0].step_ns;
+  bool differ = false;
+  for (const TimeUnits& time : times) {
+    differ |= time.step_ns != times[0].step_ns || time.epoch_ns != times[0].epoch_ns;
+    step = CommonStep(std::min(step, time.step_ns), time.epoch_ns - times[0].epoch_ns);
+  }
+  if (!differ) return absl::OkStatus();
+  if (HoldsDates(parts[0].units) && AnyFloats(recodings)) step = std::min(step, kFloatDateStepNs);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const __int128 offset = (times[i].epoch_ns - times[0].epoch_ns) / step;
     if (offset >= INT64_MAX || offset <= INT64_MIN) {
-      return Unreadable("the units ", shown(i), " of ", Quoted(parts[i].file),
-                        " cannot be converted to ", shown(0));
+      return Unconvertible({parts[0].file, parts[0].units}, {parts[i].file, parts[i].units});
     }
     recodings[i].scale =
-        times[i]->step_ns / step;  // NOLINT(bugprone-integer-division): it is exact.
+        times[i].step_ns / step;  // NOLINT(bugprone-integer-division): it is exact.
     recodings[i].offset = static_cast<int64_t>(offset);
   }
-  if (differ) attributes.Set("units", times[0]->WithStep(step));
+  attributes.Set("units", times[0].WithStep(step));
+  if (const auto* calendar = parts[0].units.Find("calendar")) attributes.Set("calendar", *calendar);
   return absl::OkStatus();
 }
 
@@ -95,41 +77,15 @@ absl::StatusOr<DType> CommonType(std::span<const Recoding> recodings, bool widen
 
 }  // namespace
 
-std::string ShownUnits(const Attributes& attributes) {
-  const std::string calendar = attributes.Text("calendar");
-  return absl::StrCat(Quoted(attributes.Text("units")),
-                      calendar.empty() ? "" : " in the calendar " + Quoted(calendar));
-}
-
-bool UnitsAgree(const Attributes& a, const Attributes& b) {
-  const std::optional<TimeUnits> time_a = TimeUnits::Of(a);
-  const std::optional<TimeUnits> time_b = TimeUnits::Of(b);
-  if (time_a && time_b) {
-    return time_a->step_ns == time_b->step_ns && time_a->epoch_ns == time_b->epoch_ns &&
-           time_a->calendar == time_b->calendar;
-  }
-  return a.Text("units").empty() || b.Text("units").empty() || a.Text("units") == b.Text("units");
-}
-
-absl::Status CheckTimesCompare(const Attributes& a, const std::string& file_a, const Attributes& b,
-                               const std::string& file_b) {
-  const std::optional<TimeUnits> time_a = TimeUnits::Of(a);
-  const std::optional<TimeUnits> time_b = TimeUnits::Of(b);
-  const bool same = a.Text("units") == b.Text("units") && a.Text("calendar") == b.Text("calendar");
-  if (same || (!HoldsDates(a) && !HoldsDates(b)) ||
-      (time_a && time_b && time_a->calendar == time_b->calendar))
-    return absl::OkStatus();
-  return Unconvertible(a, file_a, b, file_b);
-}
-
-absl::Status GiveCommonForm(std::span<Part> parts, std::span<const Attributes* const> units,
-                            Attributes& attributes) {
+absl::Status GiveCommonForm(std::span<Part> parts, Attributes& attributes) {
   std::vector<Recoding> recodings;
+  std::vector<FileUnits> units;
   const std::optional<Number> first_mark = parts[0].recodings.back().mark;
   bool same_marks = true;
   bool has_gaps = false;
   bool keeps_nans = false;
   for (const Part& part : parts) {
+    units.push_back({part.file, part.units});
     const Recoding& own = part.recodings.back();
     const bool nan = own.mark && std::isnan(*own.mark);
     same_marks &= own.mark == first_mark || (nan && first_mark && std::isnan(*first_mark));
@@ -138,10 +94,10 @@ absl::Status GiveCommonForm(std::span<Part> parts, std::span<const Attributes* c
     recodings.push_back(
         {own.to, own.to, own.mark ? std::vector{*own.mark} : std::vector<Number>()});
   }
-  GPUREDUCE_RETURN_IF_ERROR(CheckOtherUnits(parts, units));
-  GPUREDUCE_RETURN_IF_ERROR(ConvertTimes(parts, units, recodings, attributes));
+  GPUREDUCE_RETURN_IF_ERROR(CheckConvertible(units));
+  GPUREDUCE_RETURN_IF_ERROR(ConvertTimes(parts, recodings, attributes));
   const bool converted = recodings[0].scale.has_value();
-  const bool whole = converted && HoldsDates(*units[0]);
+  const bool whole = converted && HoldsDates(parts[0].units);
   if (whole && AnyFloats(recodings)) {
     has_gaps = true;
     for (Recoding& recoding : recodings) {

@@ -1,22 +1,16 @@
 #include "stores/file_set.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
-#include <set>
 #include <utility>
 
-#include "absl/hash/hash.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "stores/common_form.h"
 #include "stores/errors.h"
-#include "stores/time_units.h"
+#include "stores/units.h"
 
 namespace gpureduce::stores {
 namespace {
-
-constexpr int64_t kMaxCoordinateValues = 1 << 26;
 
 template <typename T>
 absl::StatusOr<T> InFile(const std::string& path, absl::StatusOr<T> result) {
@@ -78,8 +72,11 @@ absl::StatusOr<std::optional<Variable::Part>> FileSet::OpenPart(size_t file,
   const auto open = [&]() -> absl::StatusOr<std::optional<Variable::Part>> {
     GPUREDUCE_ASSIGN_OR_RETURN(StoredPointer stored, files_[file].container->Open(name));
     if (!stored) return std::nullopt;
-    GPUREDUCE_ASSIGN_OR_RETURN(Recoding unpacking, UnpackingOf(*stored));
-    return Variable::Part{std::move(stored), {std::move(unpacking)}, files_[file].path};
+    GPUREDUCE_ASSIGN_OR_RETURN(Attributes units,
+                               UnitsOf(*files_[file].container, name, stored->facts));
+    GPUREDUCE_ASSIGN_OR_RETURN(Recoding unpacking, UnpackingOf(*stored, units));
+    return Variable::Part{
+        std::move(stored), {std::move(unpacking)}, files_[file].path, std::move(units)};
   };
   auto part = open();
   GPUREDUCE_RETURN_IF_ERROR(Within(part.status(),
@@ -100,61 +97,21 @@ absl::StatusOr<Variable::Part> FileSet::RequirePart(size_t file, const std::stri
                                    : "; it has " + formats::QuotedList(names)));
 }
 
-absl::StatusOr<FileSet::Coordinate> FileSet::ReadCoordinate(size_t file, std::string group,
-                                                            const std::string& dim,
-                                                            bool auxiliary) const {
+absl::StatusOr<Coordinate> FileSet::ReadCoordinate(size_t file, std::string group,
+                                                   const std::string& dim, bool auxiliary) const {
   std::optional<Variable::Part> part;
   // A dimension may belong to an enclosing group.
   for (bool last = false; !part && !last; group = FolderOf(group)) {
     GPUREDUCE_ASSIGN_OR_RETURN(part, OpenPart(file, JoinPath(group, dim)));
     last = group.empty();
   }
-  if (!part || (!auxiliary && part->stored->facts.dims != std::vector{dim})) return Coordinate();
-  const Variable variable(tree_, part->stored->facts, {*part});
-  const Facts& facts = variable.facts();
-  Coordinate coordinate{.exists = true,
-                        .is_text = facts.text,
-                        .count = Product(facts.shape),
-                        .attributes = facts.attributes};
-  if (coordinate.count == 0) return coordinate;
-  if (facts.text) {
-    GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> texts, variable.ReadTexts());
-    coordinate.hash = absl::HashOf(texts);
-    return coordinate;
-  }
-  if (coordinate.count > kMaxCoordinateValues) {
-    return Unreadable("the coordinate ", Quoted(dim), " of ", Quoted(part->file), " has over ",
-                      kMaxCoordinateValues, " values");
-  }
-  const Selection all = Selection::All(facts.shape);
-  GPUREDUCE_RETURN_IF_ERROR(variable.CheckSize(all));
-  GPUREDUCE_ASSIGN_OR_RETURN(const Snapshot snapshot, variable.Look(all, *threads_));
-  // The witness records what Find gives, so it then notices if a chunk of this coordinate changes.
-  for (const auto& [path, object] : snapshot) GPUREDUCE_RETURN_IF_ERROR(tree_->Find(path).status());
-  Numbers values{facts.dtype, std::string(coordinate.count * SizeOf(facts.dtype), '\0')};
-  GPUREDUCE_RETURN_IF_ERROR(variable.ReadDense(
-      all, snapshot, reinterpret_cast<std::byte*>(values.data.data()), *threads_));
-  const TimeUnits time = TimeUnits::Of(facts.attributes).value_or(TimeUnits());
-  for (int64_t i = 0; i < coordinate.count; ++i) {
-    const Number value = values[i] * time.step_ns + static_cast<Number>(time.epoch_ns);
-    const bool gap = std::isnan(value) ||
-                     (variable.mark() && values[i] == AsValueOf(facts.dtype, *variable.mark()));
-    const auto rounded = static_cast<double>(value);
-    coordinate.hash =
-        gap ? absl::HashOf(coordinate.hash)
-            : absl::HashOf(coordinate.hash, rounded,
-                           std::isinf(value) ? 0 : static_cast<double>(value - rounded));
-    coordinate.least = i == 0 ? value : std::min(coordinate.least, value);
-    coordinate.greatest = i == 0 ? value : std::max(coordinate.greatest, value);
-    coordinate.has_gap |= gap;
-  }
-  coordinate.falls = values[coordinate.count - 1] < values[0];
-  return coordinate;
+  if (!part || (!auxiliary && part->stored->facts.dims != std::vector{dim}))
+    return Coordinate{.file = files_[file].path};
+  return Coordinate::Read(tree_, *part, dim, *threads_);
 }
 
-absl::StatusOr<const FileSet::Coordinates*> FileSet::CoordinatesOf(const std::string& group,
-                                                                   const std::string& dim,
-                                                                   bool auxiliary) {
+absl::StatusOr<const Coordinates*> FileSet::CoordinatesOf(const std::string& group,
+                                                          const std::string& dim, bool auxiliary) {
   const std::pair key(JoinPath(group, dim), auxiliary);
   if (!coordinates_.contains(key)) {
     Coordinates all(files_.size());
@@ -217,36 +174,9 @@ absl::StatusOr<bool> FileSet::IsJoined(const std::string& group, const Facts& fa
 
 absl::StatusOr<std::vector<size_t>> FileSet::OrderAlong(const std::string& group,
                                                         const std::string& dim) {
-  std::vector<size_t> order(files_.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (dim.empty()) return order;
+  if (dim.empty()) return AsGiven(files_.size());
   GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dim));
-  const Coordinates& all = *coordinates;
-  const auto ordered = [](const Coordinate& each) { return each.exists && !each.is_text; };
-  if (std::ranges::none_of(all, ordered)) return order;
-  for (const size_t file : order) {
-    if (ordered(all[file]) && !all[file].has_gap) continue;
-    return Unreadable("the file ", Quoted(files_[file].path),
-                      " cannot be put in order: it lacks values of the coordinate ", Quoted(dim));
-  }
-  for (const size_t file : order) {
-    GPUREDUCE_RETURN_IF_ERROR(CheckTimesCompare(all[0].attributes, files_[0].path,
-                                                all[file].attributes, files_[file].path));
-  }
-  const bool falling = std::ranges::any_of(all, &Coordinate::falls);
-  // Those without values go last.
-  std::ranges::stable_sort(order, {}, [&](size_t file) {
-    return std::pair(all[file].count == 0, falling ? -all[file].greatest : all[file].least);
-  });
-  for (size_t i = 1; i < order.size(); ++i) {
-    const Coordinate& a = all[order[i - 1]];
-    const Coordinate& b = all[order[i]];
-    if (b.count == 0 || a.greatest < b.least || b.greatest < a.least) continue;
-    return Unreadable("the files ", Quoted(files_[order[i - 1]].path), " and ",
-                      Quoted(files_[order[i]].path), " overlap in ", Quoted(dim),
-                      ", so they cannot be joined");
-  }
-  return order;
+  return OrderOf(*coordinates, dim);
 }
 
 absl::StatusOr<size_t> FileSet::FirstFile(const std::string& group) {
@@ -260,23 +190,23 @@ absl::Status FileSet::CheckAgreement(const std::string& group, std::span<const s
                                      bool auxiliary) {
   for (const std::string& dim : dims) {
     GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* all, CoordinatesOf(group, dim, auxiliary));
-    for (size_t file = 1; file < files_.size(); ++file) {
-      if ((*all)[file] == all->front()) continue;
-      return Unreadable("the files ", Quoted(files_[0].path), " and ", Quoted(files_[file].path),
-                        " differ in the coordinate ", Quoted(dim), ", so they cannot be joined");
-    }
+    GPUREDUCE_RETURN_IF_ERROR(CheckSame(*all, dim));
   }
   return absl::OkStatus();
 }
 
-std::vector<std::string> FileSet::FixedCoordinates(const std::string& group,
-                                                   const Facts& facts) const {
+std::vector<std::string> FileSet::FixedCoordinates(const std::string& group, size_t file,
+                                                   const Facts& facts,
+                                                   std::set<std::string>& seen) const {
   std::vector<std::string> names =
       absl::StrSplit(facts.attributes.Text("coordinates"), ' ', absl::SkipEmpty());
   std::erase_if(names, [&](const std::string& name) {
-    const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(JoinPath(group, name));
+    if (!seen.insert(name).second) return true;
+    const absl::StatusOr<StoredPointer> stored =
+        files_[file].container->Open(JoinPath(group, name));
     // One that fails only for now is kept, so that reading it reports the failure.
     if (!stored.ok()) return absl::IsInvalidArgument(stored.status());
+    if (!*stored) seen.erase(name);
     return !*stored || std::ranges::count((*stored)->facts.dims, facts.dims[0]) > 0;
   });
   return names;
@@ -294,7 +224,6 @@ absl::StatusOr<Variable> FileSet::Join(const std::string& name, const Facts& fir
                                            }}));
   Facts facts = parts[0].stored->facts;
   facts.shape[0] = 0;
-  std::vector<const Attributes*> units;
   for (size_t i = 0; i < parts.size(); ++i) {
     const Facts& own = parts[i].stored->facts;
     if (own.scalar || own.text != first.text || own.dims != first.dims ||
@@ -308,19 +237,16 @@ absl::StatusOr<Variable> FileSet::Join(const std::string& name, const Facts& fir
     parts[i].first = facts.shape[0];
     facts.shape[0] += own.shape[0];
     GPUREDUCE_RETURN_IF_ERROR(formats::ByteSize(DType::kFloat64, facts.shape).status());
-    units.push_back(&own.attributes);
-    if (dim.empty() || own.attributes.Find("units") != nullptr) continue;
-    // The bounds of a coordinate have its units.
-    const Attributes& coordinate =
-        coordinates_.at({JoinPath(group, dim), false})[order[i]].attributes;
-    if (coordinate.Text("bounds") == LastPartOf(name)) units.back() = &coordinate;
   }
   if (!dim.empty()) {
     GPUREDUCE_RETURN_IF_ERROR(CheckAgreement(group, std::span(first.dims).subspan(1)));
-    GPUREDUCE_RETURN_IF_ERROR(
-        CheckAgreement(group, FixedCoordinates(group, first), /*auxiliary=*/true));
+    std::set<std::string> seen;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const auto fixed = FixedCoordinates(group, order[i], parts[i].stored->facts, seen);
+      GPUREDUCE_RETURN_IF_ERROR(CheckAgreement(group, fixed, /*auxiliary=*/true));
+    }
   }
-  if (!facts.text) GPUREDUCE_RETURN_IF_ERROR(GiveCommonForm(parts, units, facts.attributes));
+  if (!facts.text) GPUREDUCE_RETURN_IF_ERROR(GiveCommonForm(parts, facts.attributes));
   return Variable(tree_, std::move(facts), std::move(parts));
 }
 

@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "stores/coordinates.h"
 #include "stores/threads.h"
 #include "stores/variable.h"
 
@@ -39,23 +41,6 @@ class FileSet {
   std::optional<uint64_t> HashOfCoordinate(const std::string& variable, const std::string& dim);
 
  private:
-  // What matters of one file's coordinate. Times are in nanoseconds, whatever their units.
-  struct Coordinate {
-    bool exists = false;
-    bool is_text = false;
-    int64_t count = 0;
-    uint64_t hash = 0;
-    Number least = 0;
-    Number greatest = 0;
-    bool falls = false;
-    bool has_gap = false;
-    Attributes attributes;
-    friend bool operator==(const Coordinate& a, const Coordinate& b) {
-      return a.exists == b.exists && a.count == b.count && a.hash == b.hash;
-    }
-  };
-  using Coordinates = std::vector<Coordinate>;
-
   // Of the first file's variables in a group.
   struct Dimensions {
     // The dimension that the files are joined along: the first of some variable.
@@ -84,7 +69,9 @@ class FileSet {
   absl::Status CheckAgreement(const std::string& group, std::span<const std::string> dims,
                               bool auxiliary = false);
   // Those that the attribute "coordinates" names, and that lack the variable's first dimension.
-  std::vector<std::string> FixedCoordinates(const std::string& group, const Facts& facts) const;
+  // It passes over those in `seen`, and adds the others.
+  std::vector<std::string> FixedCoordinates(const std::string& group, size_t file,
+                                            const Facts& facts, std::set<std::string>& seen) const;
   absl::StatusOr<Variable> Join(const std::string& name, const Facts& facts);
 
   Tree tree_;

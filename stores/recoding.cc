@@ -68,9 +68,12 @@ bool Rescale(const Recoding& recoding, std::span<To> values) {
   return !overflow;
 }
 
-// The nearest integer, or kNotATime if there is none.
-int64_t Rounded(double value) {
-  return std::abs(value) < 0x1p63 ? std::llround(value) : static_cast<int64_t>(kNotATime);
+// The integer nearest to the product, or kNotATime if there is none.
+int64_t RoundedProduct(double value, double scale) {
+  // A double would round the whole part's product, which can have 63 bits.
+  const double whole = std::trunc(value);
+  const Number product = Number{whole} * scale + std::round((value - whole) * scale);
+  return static_cast<int64_t>(std::abs(product) < 0x1p63 ? product : kNotATime);
 }
 
 absl::Status TimeOverflows() {
@@ -93,7 +96,8 @@ absl::Status RecodeRun(const Recoding& recoding, std::span<const From> from, std
     if (!Rescale(recoding, to)) return TimeOverflows();
   } else if constexpr (std::is_same_v<To, int64_t>) {
     const auto scale = static_cast<double>(recoding.scale.value_or(1));
-    for (size_t i = 0; i < to.size(); ++i) to[i] = Rounded(static_cast<double>(from[i]) * scale);
+    for (size_t i = 0; i < to.size(); ++i)
+      to[i] = RoundedProduct(static_cast<double>(from[i]), scale);
     set_gaps(0);
     if (Holds<To>(to, kNotATime) || !Rescale({.offset = recoding.offset}, to))
       return TimeOverflows();
@@ -168,8 +172,8 @@ bool AddDeclaredGaps(const Facts& facts, DType meant, std::vector<Number>& gaps)
 }
 
 // Dates, or what xarray calls durations. Units such as "days" alone may be those of a count.
-bool HoldsTimes(const Attributes& attributes) {
-  return HoldsDates(attributes) || attributes.Text("dtype").starts_with("timedelta64");
+bool HoldsTimes(const Facts& facts, const Attributes& units) {
+  return HoldsDates(units) || facts.attributes.Text("dtype").starts_with("timedelta64");
 }
 
 // As xarray's _choose_float_dtype, but a lone integer scale_factor gives float64, and not integers
@@ -198,7 +202,7 @@ absl::Status Recoding::Apply(Scratch& scratch) const {
   });
 }
 
-absl::StatusOr<Recoding> UnpackingOf(const StoredVariable& variable) {
+absl::StatusOr<Recoding> UnpackingOf(const StoredVariable& variable, const Attributes& units) {
   const Facts& facts = variable.facts;
   const DType meant = facts.text ? facts.dtype : MeantType(facts);
   Recoding recoding{meant, meant};
@@ -219,7 +223,7 @@ absl::StatusOr<Recoding> UnpackingOf(const StoredVariable& variable) {
 
   if (IsFloat(meant) && variable.netcdf && SizeOf(meant) >= 4)
     recoding.gaps.push_back(kDefaultFill);
-  if (meant == DType::kInt64 && HoldsTimes(facts.attributes) &&
+  if (meant == DType::kInt64 && HoldsTimes(facts, units) &&
       std::ranges::count(recoding.gaps, kNotATime) == 0) {
     recoding.gaps.push_back(kNotATime);
   }

@@ -38,7 +38,7 @@ struct Recoding {
 };
 
 // What a variable's attributes ask for, by the CF conventions as xarray reads them.
-absl::StatusOr<Recoding> UnpackingOf(const StoredVariable& variable);
+absl::StatusOr<Recoding> UnpackingOf(const StoredVariable& variable, const Attributes& units);
 
 // Whether any of the values is `mark`.
 bool HasMark(std::span<const std::byte> values, DType dtype, Number mark);

@@ -59,6 +59,8 @@ class Variable {
     // Applied in order. There is at least one.
     std::vector<Recoding> recodings;
     std::string file;
+    // As from UnitsOf.
+    Attributes units;
     int64_t first = 0;
   };
 

@@ -135,7 +135,12 @@ bool SetTimeType(bool is_date, const std::string& unit, ZarrArray& array) {
   array.value_bytes = 8;
   Attributes& attributes = array.facts.attributes;
   attributes.Set("units", names.at(unit) + (is_date ? " since 1970-01-01" : ""));
-  if (is_date) attributes.Set("calendar", "proleptic_gregorian");
+  if (is_date) {
+    attributes.Set("calendar", "proleptic_gregorian");
+  } else {
+    // xarray has no durations in units longer than a second.
+    attributes.Set("dtype", "timedelta64[" + (unit.ends_with('s') ? unit : "s") + "]");
+  }
   attributes.Set("missing_value", Numbers::One(DType::kInt64, INT64_MIN));
   return true;
 }

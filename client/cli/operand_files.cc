@@ -109,7 +109,8 @@ void OperandReader::NoteOtherMeaning(const ValuesOrigin& values, const Reduction
   if (own.dimensions.empty() && own.attributes.all.empty()) return;
   if (values.is_server_file && !own.dimensions.empty()) {
     Note(path_,
-         "it is paired with the dataset by position, whatever their dimensions and coordinates");
+         "it is paired with the dataset by position, whatever their dimensions and coordinates, "
+         "and their units are not compared");
   }
   if (values.input == nullptr) return;
   const readers::Meaning theirs = values.input->ReadMeaning();

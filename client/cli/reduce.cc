@@ -26,6 +26,8 @@
 #include "client/cpp/operands.h"
 #include "formats/stored_array.h"
 #include "kernels/api/status.h"
+#include "stores/time_units.h"
+#include "stores/units.h"
 
 namespace gpureduce::cli {
 namespace {
@@ -123,6 +125,15 @@ void NoteColumnOrder(const ReduceFlags& flags, const readers::ArrayInfo& array) 
                                 formats::QuotedList(columns)));
 }
 
+// Writers choose an origin for each file, so the states of two files seldom count from the same.
+void NoteDates(const ReduceFlags& flags, const Input& input) {
+  if (flags.output.state_file.empty()) return;
+  const stores::Attributes attributes = input.ReadMeaning().attributes;
+  if (!stores::HoldsDates(attributes)) return;
+  Note(flags.output.state_file, "a state keeps no units, so merge it only with those of dates in " +
+                                    stores::ShownUnits(attributes));
+}
+
 absl::StatusOr<Answer> ReduceGroups(const ReduceFlags& flags, Legend& legend) {
   GPUREDUCE_ASSIGN_OR_RETURN(const auto grouping, Grouping::Open(flags));
   const readers::ArrayInfo& array = grouping->info();
@@ -175,6 +186,7 @@ absl::StatusOr<Answer> ReduceFiles(const ReduceFlags& flags, Legend& legend,
                                   std::bind_front(&Input::Read, input.get()), rewind, legend));
   if (per_column) legend.columns = array.columns;
   NoteColumnOrder(flags, array);
+  NoteDates(flags, *input);
   return answer;
 }
 

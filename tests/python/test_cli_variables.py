@@ -261,3 +261,11 @@ def test_diff_says_that_it_leaves_out_text(cli, served):
     for name in ("a", "b"):
         xr.Dataset({"v": ("n", [1]), "station": ("n", [name])}).to_netcdf(served.folder / name)
     assert 'variables that hold text are left out: "station"' in cli("diff", "a", "b")
+
+
+def test_a_state_of_dates_is_saved_with_a_note_of_their_origin(cli, served):
+    data = xr.Dataset({"seen": ("n", xr.date_range("2020", periods=2)), "v": ("n", [1, 2])})
+    data.to_netcdf(served.folder / "a.nc")
+    save_state = ["--stats", "max", "--local", "--save-state"]
+    assert 'dates in "days since 2020-01-01' in cli("reduce", "a.nc:seen", *save_state, "1.state")
+    assert "units" not in cli("reduce", "a.nc:v", *save_state, "2.state")

@@ -105,6 +105,39 @@ def test_dates_in_floats_keep_their_gaps_and_never_wrap(served):
     assert "does not fit 64 bits" in served.refusal("*.nc:v")
 
 
+def test_dates_in_floats_become_the_nearest_nanosecond(served):
+    save(served.folder / "a.nc", [1_600_000_000.25], units="seconds since 1970-01-01")
+    save(served.folder / "b.nc", [1], units="nanoseconds since 2021-01-01")
+    assert column(served)[0] == 1_600_000_000_250_000_000
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f8"])
+@pytest.mark.parametrize("role", ["bounds", "climatology"])
+@pytest.mark.parametrize("own_units", [False, True])
+def test_bounds_have_the_units_and_calendar_of_their_coordinate(served, dtype, role, own_units):
+    for year in (2000, 2020):
+        with netCDF4.Dataset(served.folder / f"{year}.nc", "w") as file:
+            file.createDimension("n", 1), file.createDimension("side", 2)
+            time = file.createVariable("time", dtype, ["n"])
+            time.setncatts(
+                {"units": f"days since {year}-01-01", "calendar": "360_day", role: "ends"}
+            )
+            ends = file.createVariable("ends", dtype, ["n", "side"])
+            time[:], ends[:] = [0], [[0, 30]]
+            if own_units:
+                ends.units = time.units
+    attrs = {each.name: each.text for each in served.get("*.nc:ends").attrs}
+    dates = cftime.num2date(served.fetch("*.nc:ends"), attrs["units"], attrs["calendar"])
+    assert [str(date)[:10] for date in dates[:, 1]] == ["2000-02-01", "2020-02-01"]
+
+
+def test_a_missing_time_is_a_gap_in_bounds_too(served):
+    time = ("time", [0], {"units": "days since 2020-01-01", "bounds": "ends"})
+    ends = (("time", "side"), [[5, np.iinfo(np.int64).min]])
+    xr.Dataset({"ends": ends}, {"time": time}).to_netcdf(served.folder / "a.nc")
+    assert served.stats("a.nc:ends", ["count", "min"]) == {"count": 1, "min": 5}
+
+
 def test_one_files_fill_value_is_anothers_data(served):
     save(served.folder / "a.nc", np.int16([-1, -2]), _FillValue=np.int16(-1))
     save(served.folder / "b.nc", np.int16([-1, -2]), _FillValue=np.int16(-2))
@@ -148,6 +181,40 @@ def test_values_in_other_units_are_refused(served):
     save(served.folder / "d.nc", [8], [3], units="degC")
     message = served.refusal("*.nc:v")
     assert all(word in message for word in ('"degC"', '"K"', "b.nc", "d.nc"))
+
+
+def test_durations_need_units_in_every_file(served):
+    for name, attrs in {"a": {}, "b": {"units": "hours"}, "c": {"units": "days"}}.items():
+        save(served.folder / f"{name}.nc", [1], **attrs)
+    assert '"a.nc" has the units ""' in served.refusal("*.nc:v")
+
+
+@pytest.mark.parametrize("dim", ["x", "z"])
+def test_coordinates_in_other_units_are_refused(served, dim):
+    for x, units in enumerate(["m", "km"]):
+        data = xr.Dataset({"v": (("x", "z"), [[1]])}, {"x": [x], "z": [1]})
+        data[dim].attrs["units"] = units
+        data.to_netcdf(served.folder / f"{x}.nc")
+    assert f'coordinate "{dim}": the file "1.nc" has the units "km"' in served.refusal("*.nc:v")
+
+
+def test_no_station_counts_twice(served):
+    def save_stations(file, names):
+        data = xr.Dataset({"v": ("station", [1, 2])}, {"station": names})
+        data.to_netcdf(served.folder / file)
+
+    save_stations("a.nc", ["north", "north"])
+    save_stations("b.nc", ["east", "west"])
+    assert served.stats("*.nc:v")["sum"] == 6
+    save_stations("c.nc", ["south", "east"])
+    assert '"b.nc" and "c.nc" overlap in "station"' in served.refusal("*.nc:v")
+
+
+def test_a_level_that_only_later_files_name_must_agree_too(served):
+    for time, more in enumerate([{}, {"level": 10}, {"level": 2}]):
+        data = xr.Dataset({"v": ("time", [1])}, {"time": [time], **more})
+        data.to_netcdf(served.folder / f"{time}.nc")
+    assert 'differ in the coordinate "level"' in served.refusal("*.nc:v")
 
 
 @pytest.mark.parametrize("name", ["lat", "level"])

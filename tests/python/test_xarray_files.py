@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from servers import Server
 from xarray.groupers import BinGrouper
 
@@ -401,6 +402,39 @@ def test_times_that_stay_numbers_keep_their_nanoseconds(gpu, folder, kind):
     counts, path = [0, 2**60 + 1], folder / f"nanoseconds-{np.dtype(kind).name[:4]}.nc"
     xr.Dataset({"t": ("n", np.array(counts, kind))}).to_netcdf(path)
     assert gpu.open_dataset(path.name, decode_times=False).t.values.tolist() == counts
+
+
+def test_bounds_that_stay_numbers_stay_integers(gpu, both):
+    assert gpu.open_dataset("both.nc", decode_times=False).time_bounds.dtype == np.int64
+
+
+@pytest.mark.parametrize("unit", ["ns", "s", "D"])
+def test_the_durations_of_zarr_itself(gpu, folder, unit):
+    values = np.array([5, "NaT", 2**53 + 1 if unit == "ns" else 7], f"m8[{unit}]")
+    group = zarr.open_group(folder / f"spans-{unit}.zarr", mode="w")
+    group.create_array("d", data=values, dimension_names=["x"])
+    np.testing.assert_array_equal(gpu.open_dataset(f"spans-{unit}.zarr").d, values)
+
+
+@pytest.mark.parametrize("name", ["undated-2000.nc", "undated-*.nc"])
+def test_a_gap_never_becomes_a_date(gpu, folder, name):
+    for year in (2000, 2001):
+        attrs = {"units": f"days since {year}-01-01", "calendar": "noleap"}
+        x = xr.Dataset({"seen": ("n", [1, NAN], attrs), "v": ("n", [1, 2])})
+        x.to_netcdf(folder / f"undated-{year}.nc")
+    with pytest.warns(UserWarning, match="'seen' is left out"):
+        assert list(gpu.open_dataset(name)) == ["v"]
+    assert np.isnan(gpu.open_dataset(name, decode_times=False).seen.values[1])
+
+
+def test_handles_warn_when_dates_may_count_from_other_origins(gpu, folder):
+    days = xr.date_range("2020", periods=9).values
+    xr.Dataset({"start": ("n", days[:2]), "end": ("n", days[7:])}).to_netcdf(folder / "stays.nc")
+    start, end = gpu.dataset("stays.nc:start"), gpu.dataset("stays.nc:end")
+    with pytest.warns(UserWarning, match="units differ: 'days since 2020-01-08"):
+        gpu.mean(end, minus=start)
+    with pytest.warns(UserWarning, match="a state keeps no units"):
+        gpu.partial(end, "max")
 
 
 def test_a_handle_has_dims_and_attrs(gpu, both):

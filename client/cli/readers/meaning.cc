@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "formats/stored_array.h"
-#include "stores/common_form.h"
+#include "stores/units.h"
 
 namespace gpureduce::readers {
 

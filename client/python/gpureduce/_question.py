@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from gpureduce import _filters, _labels, _operands, _wire
 from gpureduce._dataset import TEMPORARY, Dataset, home_of, reference
-from gpureduce._errors import InvalidArgumentError, check_options, invalid
+from gpureduce._errors import InvalidArgumentError, check_options, invalid, warn
 from gpureduce._operands import Alignment
 from gpureduce._proto import reduce_pb2 as pb
 from gpureduce._route import Home
@@ -163,6 +163,8 @@ class Question:
             types = x.own_types if isinstance(x, Source) else x._own_types or {}
             for own, where in types.items():
                 _filters.check_widening(self.missing, self.valid_range or (), where, own, x.dtype)
+        if isinstance(x, Dataset):
+            self._check_units(x)
         for name, y in self.operands.items():
             if isinstance(x, Dataset) and isinstance(y, Source) and y.labels:
                 _labels.warn_of_unlabelled(y.labels, range(len(y.shape)), "a dataset")
@@ -173,6 +175,18 @@ class Question:
             elif isinstance(y, Dataset) and isinstance(x, Dataset) and x.dims and y.dims:
                 with contextlib.suppress(InvalidArgumentError):
                     self.align(name, y.shape, x.shape).warn_of_other_dimensions(y.dims, x.dims)
+
+    def _check_units(self, x: Dataset) -> None:
+        """Writers choose an origin for each variable of dates, so their units seldom agree."""
+        units, y = str(x.attrs.get("units", "")), self.operands.get("minus")
+        if (
+            units
+            and isinstance(y, Dataset)
+            and (theirs := str(y.attrs.get("units", units))) != units
+        ):
+            warn(f"minus is subtracted as it is, though the units differ: {units!r} and {theirs!r}")
+        if self.return_state and " since " in units:
+            warn(f"a state keeps no units, so merge it only with those of dates in {units!r}")
 
     def home(self, values: object = None) -> Home | None:
         return home_of(values, *self.operands.values())

@@ -62,6 +62,11 @@ def open_dataset(
     labels: dict[Hashable, Labels] = {}
     for key in handles.keys() - remote.keys():
         values = _files.values(call, handles[key])
+        if trial.variables[key].dtype == object and _has_gaps(values, handles[key]):
+            # xarray would put the origin's date in each gap.
+            warn(f"{key!r} is left out: its calendar has no missing date; pass decode_times=False")
+            del stored[key]
+            continue
         if stored[key].dims == (key,):
             labels[key] = Labels(client, handles[key], values)
         stored[key].data = _with_one_fill(values, handles[key])
@@ -81,17 +86,25 @@ def open_dataset(
 def _stays(dataset: xr.Dataset, name: str) -> bool:
     """Coordinates, single values, and what xarray makes into times or booleans are fetched."""
     variable = dataset.variables[name]
-    if _counts_time(variable):
+    if _counts_time(dataset, name):
         return False
     numbers = variable.dtype.kind in "iu" or is_float(variable.dtype)
     return numbers and variable.ndim > 0 and name in dataset.data_vars
 
 
-def _counts_time(variable: xr.Variable) -> bool:
+def _counts_time(dataset: xr.Dataset, name: str) -> bool:
     """Whether it has times that stay int64. Only its values tell if it needs floats, for a NaT."""
-    units, kind = (str(variable.attrs.get(name)) for name in ("units", "dtype"))
-    is_time = " since " in units or kind.startswith("timedelta")
-    return is_time and variable.encoding.get("_FillValue") == _NOT_A_TIME
+    variable = dataset.variables[name]
+    if variable.encoding.get("_FillValue") != _NOT_A_TIME:
+        return False
+    units, kind = (str(variable.attrs.get(key)) for key in ("units", "dtype"))
+    others = dataset.variables.values()
+    bounds = {str(each.attrs.get(key)) for each in others for key in ("bounds", "climatology")}
+    return " since " in units or kind.startswith("timedelta") or name in bounds
+
+
+def _has_gaps(values: Array, dataset: Dataset) -> bool:
+    return bool(np.isin(values, dataset._missing).any() or np.isnan(values).any())
 
 
 def _with_one_fill(values: Array, dataset: Dataset) -> Array:
