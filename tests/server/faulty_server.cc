@@ -2,7 +2,7 @@
 // directory that ENGINE_CONTROL names:
 //
 //   fault           the device is lost
-//   stall           no batch completes
+//   stall           no batch completes; one that would have makes a file "stalled"
 //   hold_writes     a large copy to the executor's memory waits, after adding a byte to "held"
 //   hold_reading    so does a batch that reads many values, until it can remove a file "step"
 //   hold_finishing  the same for a batch that finishes many outputs
@@ -54,6 +54,7 @@ class FaultyExecutor final : public ForwardingExecutor {
     GPUREDUCE_RETURN_IF_ERROR(Health());
     GPUREDUCE_ASSIGN_OR_RETURN(const uint64_t complete, ForwardingExecutor::Poll());
     if (!exists(control_ / "stall")) admitted_ = complete;
+    if (admitted_ < complete) std::ofstream(control_ / "stalled").close();
     return admitted_;
   }
 

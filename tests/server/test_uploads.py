@@ -215,9 +215,8 @@ def test_a_running_query_keeps_its_dataset(start_faulty, tmp_path, change):
     values = np.arange(8.0 * MIB)
     client.put("d", values)
     (tmp_path / "stall").touch()
-    # One message, so that by the first job's error, the second is with the engine.
-    stream = OpenStream(client, header(1, "missing"), END, header(2, "d"), END)
-    assert stream.receive().code == Code.NOT_FOUND
+    stream = OpenStream(client, header(1, "d"), END)
+    eventually((tmp_path / "stalled").exists)
     if change == "replace":
         client.put("d", ONES)
     else:
