@@ -26,8 +26,6 @@
 #include "client/cpp/operands.h"
 #include "formats/stored_array.h"
 #include "kernels/api/status.h"
-#include "stores/time_units.h"
-#include "stores/units.h"
 
 namespace gpureduce::cli {
 namespace {
@@ -128,10 +126,10 @@ void NoteColumnOrder(const ReduceFlags& flags, const readers::ArrayInfo& array) 
 // Writers choose an origin for each file, so the states of two files seldom count from the same.
 void NoteDates(const ReduceFlags& flags, const Input& input) {
   if (flags.output.state_file.empty()) return;
-  const stores::Attributes attributes = input.ReadMeaning().attributes;
-  if (!stores::HoldsDates(attributes)) return;
-  Note(flags.output.state_file, "a state keeps no units, so merge it only with those of dates in " +
-                                    stores::ShownUnits(attributes));
+  if (const auto units = UnitsOfDates(input.ReadMeaning())) {
+    Note(flags.output.state_file,
+         "a state keeps no units, so merge it only with those of dates in " + *units);
+  }
 }
 
 absl::StatusOr<Answer> ReduceGroups(const ReduceFlags& flags, Legend& legend) {
