@@ -427,6 +427,20 @@ def test_a_gap_never_becomes_a_date(gpu, folder, name):
     assert np.isnan(gpu.open_dataset(name, decode_times=False).seen.values[1])
 
 
+@pytest.mark.filterwarnings("ignore:Unable to decode time axis")
+@pytest.mark.parametrize(("year", "days"), [(1, 737_000), (1700, 43_000), (2019, 9)])
+def test_dates_with_gaps_may_be_far_from_their_origin(gpu, folder, year, days):
+    for part, since, values in ((1, year, [days]), (2, 2020, [1, NAN, 2])):
+        attrs = {"units": f"days since {since:04}-01-01", "calendar": "proleptic_gregorian"}
+        dates = ("n", np.array(values, float), attrs)
+        xr.Dataset({"v": dates}, {"seen": dates}).to_netcdf(folder / f"far{year}-{part}.nc")
+    x = gpu.open_dataset(f"far{year}-*.nc")
+    first = np.datetime64(f"{year:04}-01-01") + np.timedelta64(days, "D")
+    expected = np.array([first, "2020-01-02", "NaT", "2020-01-03"], "M8[D]")
+    np.testing.assert_array_equal(x.coords["seen"], expected)
+    np.testing.assert_array_equal(x.data_vars["v"], expected)
+
+
 def test_handles_warn_when_dates_may_count_from_other_origins(gpu, folder):
     days = xr.date_range("2020", periods=9).values
     xr.Dataset({"start": ("n", days[:2]), "end": ("n", days[7:])}).to_netcdf(folder / "stays.nc")

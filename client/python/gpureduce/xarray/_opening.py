@@ -60,19 +60,22 @@ def open_dataset(
         trial = decoded()
     remote = {key: own for key, own in handles.items() if _stays(trial, key)}
     labels: dict[Hashable, Labels] = {}
+    undated: dict[str, Array] = {}
     for key in handles.keys() - remote.keys():
         values = _files.values(call, handles[key])
-        if trial.variables[key].dtype == object and _has_gaps(values, handles[key]):
-            # xarray would put the origin's date in each gap.
-            warn(f"{key!r} is left out: its calendar has no missing date; pass decode_times=False")
-            del stored[key]
-            continue
         if stored[key].dims == (key,):
             labels[key] = Labels(client, handles[key], values)
+        gaps = np.isin(values, handles[key]._missing) | np.isnan(values)
+        if trial.variables[key].dtype.kind in "MO" and gaps.any():
+            # Far from the origin, xarray fails at a gap, or gives wrong dates. So it sees none.
+            values = np.where(gaps, 0 if gaps.all() else values[~gaps][0], values)
+            undated[key] = gaps
         stored[key].data = _with_one_fill(values, handles[key])
         if stored[key].attrs.get("_FillValue") == _NOT_A_TIME and _NOT_A_TIME not in values:
             del stored[key].attrs["_FillValue"]  # With it, times that stay numbers become floats.
     dataset = decoded()
+    for key, gaps in undated.items():
+        dataset = _without_dates(dataset, key, gaps)
     for key, own in remote.items():
         each = dataset.variables[key]
         dtype = each.dtype
@@ -103,8 +106,14 @@ def _counts_time(dataset: xr.Dataset, name: str) -> bool:
     return " since " in units or kind.startswith("timedelta") or name in bounds
 
 
-def _has_gaps(values: Array, dataset: Dataset) -> bool:
-    return bool(np.isin(values, dataset._missing).any() or np.isnan(values).any())
+def _without_dates(dataset: xr.Dataset, name: str, gaps: Array) -> xr.Dataset:
+    variable = dataset.variables[name]
+    dates = variable.values
+    if dates.dtype == object:
+        warn(f"{name!r} is left out: cftime has no value for its gaps; pass decode_times=False")
+        return dataset.drop_vars(name)
+    nat = np.array("NaT", dates.dtype)
+    return dataset.assign({name: variable.copy(data=np.where(gaps, nat, dates))})
 
 
 def _with_one_fill(values: Array, dataset: Dataset) -> Array:
