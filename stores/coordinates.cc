@@ -14,8 +14,6 @@
 namespace gpureduce::stores {
 namespace {
 
-constexpr int64_t kMaxCoordinateValues = 1 << 26;
-
 absl::Status CheckUnits(const Coordinates& all, const std::string& name) {
   std::vector<FileUnits> units;
   units.reserve(all.size());
@@ -86,6 +84,8 @@ absl::StatusOr<Coordinate> Coordinate::Read(const Tree& tree, const Variable::Pa
   coordinate.falls = values[coordinate.count - 1] < values[0];
   return coordinate;
 }
+
+bool AreSame(const Coordinates& all) { return std::ranges::count(all, all[0]) == std::ssize(all); }
 
 absl::Status CheckSame(const Coordinates& all, const std::string& name) {
   for (const Coordinate& each : all) {

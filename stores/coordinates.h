@@ -13,6 +13,8 @@
 
 namespace gpureduce::stores {
 
+inline constexpr int64_t kMaxCoordinateValues = 1 << 26;
+
 // What matters of one file's coordinate. Times are in nanoseconds, whatever their units.
 struct Coordinate {
   static absl::StatusOr<Coordinate> Read(const Tree& tree, const Variable::Part& part,
@@ -37,6 +39,7 @@ struct Coordinate {
 };
 using Coordinates = std::vector<Coordinate>;
 
+bool AreSame(const Coordinates& all);
 // Fails unless all the files have the same values, in the same units.
 absl::Status CheckSame(const Coordinates& all, const std::string& name);
 

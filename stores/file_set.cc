@@ -7,7 +7,6 @@
 #include "absl/strings/str_split.h"
 #include "stores/common_form.h"
 #include "stores/errors.h"
-#include "stores/units.h"
 
 namespace gpureduce::stores {
 namespace {
@@ -72,8 +71,8 @@ absl::StatusOr<std::optional<Variable::Part>> FileSet::OpenPart(size_t file,
   const auto open = [&]() -> absl::StatusOr<std::optional<Variable::Part>> {
     GPUREDUCE_ASSIGN_OR_RETURN(StoredPointer stored, files_[file].container->Open(name));
     if (!stored) return std::nullopt;
-    GPUREDUCE_ASSIGN_OR_RETURN(Attributes units,
-                               UnitsOf(*files_[file].container, name, stored->facts));
+    GPUREDUCE_ASSIGN_OR_RETURN(
+        Attributes units, files_[file].units.Find(*files_[file].container, name, stored->facts));
     GPUREDUCE_ASSIGN_OR_RETURN(Recoding unpacking, UnpackingOf(*stored, units));
     return Variable::Part{
         std::move(stored), {std::move(unpacking)}, files_[file].path, std::move(units)};
@@ -130,26 +129,38 @@ absl::StatusOr<const FileSet::Dimensions*> FileSet::DimensionsOf(const std::stri
   GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                              VariablesOfFirst(group, /*deep=*/false));
   std::vector<std::vector<std::string>> all;
+  Dimensions dimensions;
   for (const std::string& name : names) {
     const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(name);
     // Only a variable that can never be read is skipped. A temporary failure would change the join.
     if (!absl::IsInvalidArgument(stored.status())) GPUREDUCE_RETURN_IF_ERROR(stored.status());
-    if (stored.ok() && *stored && !(*stored)->facts.dims.empty())
-      all.push_back((*stored)->facts.dims);
+    if (!stored.ok() || !*stored || (*stored)->facts.dims.empty()) continue;
+    all.push_back((*stored)->facts.dims);
+    dimensions.variables[all.back()[0]].push_back(name);
+    if ((*stored)->facts.unlimited) dimensions.unlimited.insert(all.back()[0]);
   }
   std::ranges::stable_sort(all, std::greater(), &std::vector<std::string>::size);
-  Dimensions dimensions{all.empty() ? "" : all[0][0]};
-  // A first dimension whose coordinate differs between the files is better evidence than rank.
-  for (const std::vector<std::string>& dims : all) {
-    const auto follows = [&](const auto& other) {
-      return std::ranges::count(other.begin() + 1, other.end(), dims[0]) > 0;
-    };
-    if (std::ranges::any_of(all, follows)) continue;
-    GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dims[0]));
-    if (std::ranges::count(*coordinates, coordinates->front()) == std::ssize(files_)) continue;
-    dimensions.main = dims[0];
-    break;
+  if (!all.empty()) dimensions.main = all[0][0];
+  // The best evidence decides, and then the highest rank.
+  enum Evidence { kSameCoordinate, kNone, kUnlimited, kOtherCoordinates };
+  Evidence best = kSameCoordinate;
+  for (size_t i = 0; i < all.size() && best != kOtherCoordinates; ++i) {
+    const std::string& dim = all[i][0];
+    const bool follows = std::ranges::any_of(all, [&](const auto& other) {
+      return std::ranges::count(other.begin() + 1, other.end(), dim) > 0;
+    });
+    if (follows && !dimensions.unlimited.contains(dim)) continue;
+    GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dim));
+    Evidence evidence = dimensions.unlimited.contains(dim) ? kUnlimited : kNone;
+    if (!AreSame(*coordinates)) {
+      evidence = kOtherCoordinates;
+    } else if (coordinates->front().exists) {
+      evidence = kSameCoordinate;
+    }
+    if (evidence > best) dimensions.main = dim;
+    best = std::max(best, evidence);
   }
+  dimensions.guessed = best < kUnlimited;
   for (const std::vector<std::string>& dims : all) {
     if (dims[0] == dimensions.main)
       dimensions.inner.insert(dimensions.inner.end(), dims.begin() + 1, dims.end());
@@ -168,8 +179,38 @@ absl::StatusOr<bool> FileSet::IsJoined(const std::string& group, const Facts& fa
   }
   if (std::ranges::count(dimensions->inner, dim) > 0) return false;
   GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dim));
-  return !coordinates->front().exists ||
-         std::ranges::count(*coordinates, coordinates->front()) != std::ssize(files_);
+  if (coordinates->front().exists) return !AreSame(*coordinates);
+  if (dimensions->unlimited.contains(dim) || !dimensions->variables.contains(dim)) return true;
+  // Some variables of a ragged array may be alike by chance, but not all of them.
+  for (const std::string& name : dimensions->variables.at(dim)) {
+    GPUREDUCE_ASSIGN_OR_RETURN(const bool repeated, IsRepeated(name));
+    if (!repeated) return true;
+  }
+  return false;
+}
+
+absl::StatusOr<bool> FileSet::IsRepeated(const std::string& name) {
+  if (repeated_.contains(name)) return repeated_[name];
+  const auto compare = [&]() -> absl::StatusOr<bool> {
+    GPUREDUCE_ASSIGN_OR_RETURN(const Variable::Part first, RequirePart(0, name));
+    const Shape& shape = first.stored->facts.shape;
+    if (Product(shape) > kMaxCoordinateValues) return false;
+    std::optional<Coordinate> values;
+    for (size_t file = 1; file < files_.size(); ++file) {
+      GPUREDUCE_ASSIGN_OR_RETURN(const std::optional<Variable::Part> part, OpenPart(file, name));
+      if (!part) continue;
+      if (part->stored->facts.shape != shape) return false;
+      if (!values) {
+        GPUREDUCE_ASSIGN_OR_RETURN(values, Coordinate::Read(tree_, first, name, *threads_));
+      }
+      GPUREDUCE_ASSIGN_OR_RETURN(const Coordinate own,
+                                 Coordinate::Read(tree_, *part, name, *threads_));
+      if (own != values) return false;
+    }
+    return true;
+  };
+  GPUREDUCE_ASSIGN_OR_RETURN(const bool repeated, compare());
+  return repeated_[name] = repeated;
 }
 
 absl::StatusOr<std::vector<size_t>> FileSet::OrderAlong(const std::string& group,
@@ -177,6 +218,15 @@ absl::StatusOr<std::vector<size_t>> FileSet::OrderAlong(const std::string& group
   if (dim.empty()) return AsGiven(files_.size());
   GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dim));
   return OrderOf(*coordinates, dim);
+}
+
+absl::Status FileSet::CheckRepeated(const std::string& group, const std::string& name) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const Dimensions* dimensions, DimensionsOf(group));
+  if (!dimensions->guessed) return absl::OkStatus();
+  GPUREDUCE_ASSIGN_OR_RETURN(const bool repeated, IsRepeated(name));
+  if (repeated) return absl::OkStatus();
+  return Unreadable("the files may differ in ", Quoted(name),
+                    ", but no coordinate or unlimited dimension shows how to join it");
 }
 
 absl::StatusOr<size_t> FileSet::FirstFile(const std::string& group) {
@@ -254,8 +304,7 @@ std::optional<uint64_t> FileSet::HashOfCoordinate(const std::string& variable,
                                                   const std::string& dim) {
   const std::string name = variable.empty() ? OnlyVariable().value_or("") : variable;
   const Coordinates* all = CoordinatesOf(FolderOf(name), dim).value_or(nullptr);
-  if (all == nullptr || !all->front().exists ||
-      std::ranges::count(*all, all->front()) != std::ssize(*all)) {
+  if (all == nullptr || !all->front().exists || !AreSame(*all)) {
     return std::nullopt;
   }
   return all->front().hash;
@@ -274,6 +323,7 @@ absl::StatusOr<Variable> FileSet::Open(const std::string& given) {
     GPUREDUCE_ASSIGN_OR_RETURN(const bool joined, IsJoined(group, facts));
     if (joined) return Join(name, facts);
     GPUREDUCE_RETURN_IF_ERROR(CheckAgreement(group, facts.dims));
+    GPUREDUCE_RETURN_IF_ERROR(CheckRepeated(group, name));
     GPUREDUCE_ASSIGN_OR_RETURN(const size_t first, FirstFile(group));
     GPUREDUCE_ASSIGN_OR_RETURN(part, RequirePart(first, name));
   }

@@ -14,6 +14,7 @@
 
 #include "stores/coordinates.h"
 #include "stores/threads.h"
+#include "stores/units.h"
 #include "stores/variable.h"
 
 namespace gpureduce::stores {
@@ -24,6 +25,7 @@ class FileSet {
   struct File {
     std::string path;
     ContainerPointer container;
+    mutable UnitsFinder units;
   };
 
   // There is at least one file, and they are in the natural order of their names.
@@ -45,8 +47,13 @@ class FileSet {
   struct Dimensions {
     // The dimension that the files are joined along: the first of some variable.
     std::string main;
+    // Whether neither its coordinate nor an unlimited length shows that it is the one.
+    bool guessed = true;
     // The other dimensions of the variables that start with that one.
     std::vector<std::string> inner;
+    // Of first dimensions: those that can grow, and the variables that start with each.
+    std::set<std::string> unlimited;
+    std::map<std::string, std::vector<std::string>> variables;
   };
 
   absl::StatusOr<std::vector<std::string>> VariablesOfFirst(const std::string& group,
@@ -63,8 +70,13 @@ class FileSet {
                                                    bool auxiliary = false);
   absl::StatusOr<const Dimensions*> DimensionsOf(const std::string& group);
   absl::StatusOr<bool> IsJoined(const std::string& group, const Facts& facts);
+  // Whether the files that have a variable have the same values. False if it is too long to
+  // compare.
+  absl::StatusOr<bool> IsRepeated(const std::string& name);
   // The files' numbers, in their order along a dimension.
   absl::StatusOr<std::vector<size_t>> OrderAlong(const std::string& group, const std::string& dim);
+  // For a variable that is not joined: fails if the other files may have more of its values.
+  absl::Status CheckRepeated(const std::string& group, const std::string& name);
   absl::StatusOr<size_t> FirstFile(const std::string& group);
   absl::Status CheckAgreement(const std::string& group, std::span<const std::string> dims,
                               bool auxiliary = false);
@@ -80,6 +92,8 @@ class FileSet {
   // By the coordinate's path and whether it is auxiliary; and by group.
   std::map<std::pair<std::string, bool>, Coordinates> coordinates_;
   std::map<std::string, Dimensions> dimensions_;
+  // By variable.
+  std::map<std::string, bool> repeated_;
 };
 
 }  // namespace gpureduce::stores

@@ -90,6 +90,7 @@ class Hdf5Variable final : public StoredVariable {
     GPUREDUCE_ASSIGN_OR_RETURN(Hdf5Axes axes, AxesOfHdf5(file, dataset, path_));
     GPUREDUCE_RETURN_IF_ERROR(facts.SetShape(axes.shape));
     GPUREDUCE_ASSIGN_OR_RETURN(facts.attributes, AttributesOfHdf5(dataset));
+    facts.unlimited = axes.unlimited;
     extent_ = facts.scalar ? facts.shape : axes.extent;
     netcdf = IsOfNetcdf(file, dataset);
     const Hid type(H5Dget_type(dataset));

@@ -44,6 +44,8 @@ struct Hdf5Axes {
   // In NetCDF, a variable may end before its unlimited dimension does. The rest is fill values.
   Shape shape;
   std::vector<std::string> dims;
+  // As in Facts.
+  bool unlimited = false;
 };
 absl::StatusOr<Hdf5Axes> AxesOfHdf5(hid_t file, hid_t dataset, const std::string& path);
 

@@ -159,6 +159,7 @@ absl::StatusOr<StoredPointer> OpenClassicVariable(const Tree& tree, const Object
                                                   int64_t record_bytes) {
   if (variable.has_records) variable.shape[0] = records;
   Facts& facts = variable.facts;
+  facts.unlimited = variable.has_records;
   GPUREDUCE_RETURN_IF_ERROR(facts.SetShape(variable.shape));
   DenseLayout layout{.offset = variable.offset,
                      .big_endian = true,

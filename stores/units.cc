@@ -27,29 +27,36 @@ bool AreConvertible(const Attributes& a, const Attributes& b) {
 
 }  // namespace
 
-absl::StatusOr<Attributes> UnitsOf(const Container& container, const std::string& name,
-                                   const Facts& facts) {
+absl::StatusOr<Attributes> UnitsFinder::Find(const Container& container, const std::string& name,
+                                             const Facts& facts) {
   Attributes units;
   TakeMissingUnits(facts.attributes, units);
-  // Only the coordinate names its bounds, so finding it means opening every variable.
   const bool lacks_any =
       units.Find("units") == nullptr || (HoldsDates(units) && units.Find("calendar") == nullptr);
   if (!lacks_any || facts.dims.empty() || facts.shape.back() != 2) return units;
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> others,
-                             container.Variables(FolderOf(name), /*deep=*/false));
-  for (const std::string& other : others) {
-    const absl::StatusOr<StoredPointer> stored = container.Open(other);
+  GPUREDUCE_RETURN_IF_ERROR(FindBounds(container, FolderOf(name)));
+  TakeMissingUnits(of_bounds_[name], units);
+  return units;
+}
+
+absl::Status UnitsFinder::FindBounds(const Container& container, const std::string& group) {
+  if (searched_groups_.contains(group)) return absl::OkStatus();
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                             container.Variables(group, /*deep=*/false));
+  for (const std::string& name : names) {
+    const absl::StatusOr<StoredPointer> stored = container.Open(name);
     // Only a variable that can never be read is skipped.
     if (!absl::IsInvalidArgument(stored.status())) GPUREDUCE_RETURN_IF_ERROR(stored.status());
     if (!stored.ok() || !*stored) continue;
     const Attributes& attributes = (*stored)->facts.attributes;
-    if (attributes.Text("bounds") == LastPartOf(name) ||
-        attributes.Text("climatology") == LastPartOf(name)) {
-      TakeMissingUnits(attributes, units);
-      break;
+    for (const char* role : {"bounds", "climatology"}) {
+      if (const std::string bounds = attributes.Text(role); !bounds.empty()) {
+        TakeMissingUnits(attributes, of_bounds_[JoinPath(group, bounds)]);
+      }
     }
   }
-  return units;
+  searched_groups_.insert(group);
+  return absl::OkStatus();
 }
 
 std::string ShownUnits(const Attributes& attributes) {

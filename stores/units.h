@@ -3,6 +3,8 @@
 #ifndef STORES_UNITS_H_
 #define STORES_UNITS_H_
 
+#include <map>
+#include <set>
 #include <span>
 #include <string>
 
@@ -11,9 +13,21 @@
 
 namespace gpureduce::stores {
 
-// Just those two attributes. The bounds of a coordinate take from it what they lack.
-absl::StatusOr<Attributes> UnitsOf(const Container& container, const std::string& name,
-                                   const Facts& facts);
+// Finds the units of one file's variables. One thread at a time uses it.
+class UnitsFinder {
+ public:
+  // Just those two attributes. The bounds of a coordinate take from it what they lack.
+  absl::StatusOr<Attributes> Find(const Container& container, const std::string& name,
+                                  const Facts& facts);
+
+ private:
+  // Only a coordinate names its bounds, so this opens every variable of the group.
+  absl::Status FindBounds(const Container& container, const std::string& group);
+
+  std::set<std::string> searched_groups_;
+  // The units of coordinates, by the paths of their bounds.
+  std::map<std::string, Attributes> of_bounds_;
+};
 
 // For a message.
 std::string ShownUnits(const Attributes& attributes);

@@ -59,7 +59,7 @@ class Variable {
     // Applied in order. There is at least one.
     std::vector<Recoding> recodings;
     std::string file;
-    // As from UnitsOf.
+    // As UnitsFinder gives them.
     Attributes units;
     int64_t first = 0;
   };

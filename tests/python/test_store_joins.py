@@ -229,6 +229,44 @@ def test_coordinates_that_are_not_of_a_dimension_must_agree(served, name):
     assert f'differ in the coordinate "{name}"' in served.refusal("*.nc:v")
 
 
+def save_granules(folder, coords=None, **options):
+    """The variable of the most dimensions does not start with the one that the files follow."""
+    for number in (1, 2, 3):
+        radiance = (("band", "scan", "pixel"), np.ones((4, 2, 3)))
+        sst = (("scan", "pixel"), np.full((2, 3), 10 * number))
+        data = xr.Dataset({"radiance": radiance, "sst": sst, "gain": ("pixel", [1, 2, 4])}, coords)
+        data.to_netcdf(folder / f"{number}.nc", **options)
+
+
+@pytest.mark.parametrize("coords", [None, {"band": [1, 2, 3, 4]}])
+def test_files_follow_each_other_along_an_unlimited_dimension(served, coords):
+    save_granules(served.folder, coords, unlimited_dims=["scan"])
+    assert served.stats("*.nc:sst", ["count", "mean"]) == {"count": 18, "mean": 20}
+    assert 'follow each other along "scan"' in served.refusal("*.nc:radiance")
+
+
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_64BIT"])
+def test_a_mask_of_more_dimensions_does_not_count_twice(served, format):
+    for number in (1, 2):
+        data = xr.Dataset({"mask": (("z", "y"), [[1, 1]]), "flux": ("step", [number])})
+        data.to_netcdf(served.folder / f"{number}.nc", format=format, unlimited_dims=["step"])
+    assert (served.stats("*.nc:mask")["sum"], served.stats("*.nc:flux")["sum"]) == (2, 3)
+
+
+def test_a_ragged_array_is_joined_whole_though_some_of_it_repeats(served):
+    for day in (1, 2):
+        ragged = {"flag": ("obs", [1, 1]), "depth": ("obs", [day, 5]), "levels": ("k", [3, 4])}
+        xr.Dataset(ragged, {"time": [day]}).to_netcdf(served.folder / f"{day}.nc")
+    sums = [served.stats(f"*.nc:{name}")["sum"] for name in ("flag", "depth", "levels")]
+    assert sums == [4, 13, 7]
+
+
+def test_a_guess_never_leaves_out_the_other_files_values(served):
+    save_granules(served.folder)
+    assert 'the files may differ in "sst"' in served.refusal("*.nc:sst")
+    assert served.stats("*.nc:gain")["sum"] == 7
+
+
 def test_no_match_is_passed_over(served):
     save(served.folder / "a.nc", [1])
     netCDF4.Dataset(served.folder / "b.nc", "w").close()
