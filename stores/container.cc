@@ -37,6 +37,18 @@ std::vector<int64_t> Facts::ShapeForUsers() const {
   return {shape.begin(), scalar ? shape.begin() : shape.end()};
 }
 
+absl::StatusOr<NamedVariables> OpenVariables(const Container& container, const std::string& group) {
+  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                             container.Variables(group, /*deep=*/false));
+  NamedVariables variables;
+  for (const std::string& name : names) {
+    const absl::StatusOr<StoredPointer> stored = container.Open(name);
+    if (!absl::IsInvalidArgument(stored.status())) GPUREDUCE_RETURN_IF_ERROR(stored.status());
+    if (stored.ok() && *stored) variables.emplace_back(name, *stored);
+  }
+  return variables;
+}
+
 bool IsNetcdfOrHdf5(std::string_view start) { return IsNetcdfClassic(start) || IsHdf5(start); }
 
 absl::StatusOr<ContainerPointer> OpenContainer(const Tree& tree, const std::string& path) {

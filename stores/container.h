@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -111,6 +112,11 @@ using ContainerPointer = std::unique_ptr<const Container>;
 
 // Null if there is neither a file nor a Zarr store at `path`.
 absl::StatusOr<ContainerPointer> OpenContainer(const Tree& tree, const std::string& path);
+
+// The variables of a group, by name, without those that can never be read. A temporary failure is
+// an error, since leaving that variable out could change a result.
+using NamedVariables = std::vector<std::pair<std::string, StoredPointer>>;
+absl::StatusOr<NamedVariables> OpenVariables(const Container& container, const std::string& group);
 
 // Whether a file that starts so is NetCDF or HDF5. It needs kSignatureBytes, if the file has them.
 inline constexpr int64_t kSignatureBytes = 4096 + 8;

@@ -39,19 +39,15 @@ absl::StatusOr<std::vector<std::string>> FileSet::Variables(const std::string& g
   return all;
 }
 
-absl::StatusOr<std::vector<std::string>> FileSet::VariablesOfFirst(const std::string& group,
-                                                                   bool deep) const {
-  return InFile(files_[0].path, files_[0].container->Variables(group, deep));
-}
-
 absl::StatusOr<Attributes> FileSet::GroupAttributes(const std::string& group) {
   GPUREDUCE_ASSIGN_OR_RETURN(const size_t first, FirstFile(group));
   return InFile(files_[first].path, files_[first].container->GroupAttributes(group));
 }
 
 absl::StatusOr<std::string> FileSet::OnlyVariable() const {
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
-                             VariablesOfFirst("", /*deep=*/true));
+  GPUREDUCE_ASSIGN_OR_RETURN(
+      const std::vector<std::string> names,
+      InFile(files_[0].path, files_[0].container->Variables("", /*deep=*/true)));
   if (names.size() == 1) return names[0];
   if (names.empty()) return Unreadable("the file ", Quoted(files_[0].path), " has no variables");
   std::vector<std::string> data;
@@ -126,18 +122,16 @@ absl::StatusOr<const Coordinates*> FileSet::CoordinatesOf(const std::string& gro
 
 absl::StatusOr<const FileSet::Dimensions*> FileSet::DimensionsOf(const std::string& group) {
   if (dimensions_.contains(group)) return &dimensions_[group];
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
-                             VariablesOfFirst(group, /*deep=*/false));
+  GPUREDUCE_ASSIGN_OR_RETURN(const NamedVariables variables,
+                             InFile(files_[0].path, OpenVariables(*files_[0].container, group)));
   std::vector<std::vector<std::string>> all;
   Dimensions dimensions;
-  for (const std::string& name : names) {
-    const absl::StatusOr<StoredPointer> stored = files_[0].container->Open(name);
-    // Only a variable that can never be read is skipped. A temporary failure would change the join.
-    if (!absl::IsInvalidArgument(stored.status())) GPUREDUCE_RETURN_IF_ERROR(stored.status());
-    if (!stored.ok() || !*stored || (*stored)->facts.dims.empty()) continue;
-    all.push_back((*stored)->facts.dims);
-    dimensions.variables[all.back()[0]].push_back(name);
-    if ((*stored)->facts.unlimited) dimensions.unlimited.insert(all.back()[0]);
+  for (const auto& [name, stored] : variables) {
+    const Facts& facts = stored->facts;
+    if (facts.dims.empty()) continue;
+    all.push_back(facts.dims);
+    dimensions.variables[facts.dims[0]].push_back(name);
+    if (facts.unlimited) dimensions.unlimited.insert(facts.dims[0]);
   }
   std::ranges::stable_sort(all, std::greater(), &std::vector<std::string>::size);
   if (!all.empty()) dimensions.main = all[0][0];

@@ -56,8 +56,6 @@ class FileSet {
     std::map<std::string, std::vector<std::string>> variables;
   };
 
-  absl::StatusOr<std::vector<std::string>> VariablesOfFirst(const std::string& group,
-                                                            bool deep) const;
   absl::StatusOr<std::string> OnlyVariable() const;
   // Nothing if the file has no such variable.
   absl::StatusOr<std::optional<Variable::Part>> OpenPart(size_t file,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <vector>
 
 #include "stores/errors.h"
 #include "stores/time_units.h"
@@ -41,14 +40,9 @@ absl::StatusOr<Attributes> UnitsFinder::Find(const Container& container, const s
 
 absl::Status UnitsFinder::FindBounds(const Container& container, const std::string& group) {
   if (searched_groups_.contains(group)) return absl::OkStatus();
-  GPUREDUCE_ASSIGN_OR_RETURN(const std::vector<std::string> names,
-                             container.Variables(group, /*deep=*/false));
-  for (const std::string& name : names) {
-    const absl::StatusOr<StoredPointer> stored = container.Open(name);
-    // Only a variable that can never be read is skipped.
-    if (!absl::IsInvalidArgument(stored.status())) GPUREDUCE_RETURN_IF_ERROR(stored.status());
-    if (!stored.ok() || !*stored) continue;
-    const Attributes& attributes = (*stored)->facts.attributes;
+  GPUREDUCE_ASSIGN_OR_RETURN(const NamedVariables variables, OpenVariables(container, group));
+  for (const auto& [name, stored] : variables) {
+    const Attributes& attributes = stored->facts.attributes;
     for (const char* role : {"bounds", "climatology"}) {
       if (const std::string bounds = attributes.Text(role); !bounds.empty()) {
         TakeMissingUnits(attributes, of_bounds_[JoinPath(group, bounds)]);
