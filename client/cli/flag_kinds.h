@@ -7,7 +7,6 @@
 #include <cmath>
 #include <map>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -33,12 +32,6 @@ CLI::Option* AddParsed(CLI::App& app, const std::string& name, Target& target, P
   return app.add_option_function<std::string>(name, store, help);
 }
 
-// Always decimal, and never out of range, unlike CLI11's own conversion.
-inline std::optional<int64_t> ParseInteger(std::string_view text) {
-  int64_t value = 0;
-  return absl::SimpleAtoi(text, &value) ? std::optional(value) : std::nullopt;
-}
-
 // Leaves a number as text.
 inline std::optional<std::string> CheckNumber(std::string_view text) {
   return readers::ParseExact(text, DType::kFloat64) ? std::optional(std::string(text))
@@ -53,12 +46,12 @@ inline std::optional<double> ParseFinite(std::string_view text) {
 // As between NumPy's brackets.
 inline std::optional<Dataset::Index> ParseIndex(std::string_view text) {
   if (text == "...") return Dataset::Ellipsis{};
-  if (const auto position = ParseInteger(text)) return *position;
+  if (const auto position = readers::PlainInteger(text)) return *position;
   const std::vector<std::string_view> words = absl::StrSplit(text, ':');
   if (words.size() < 2 || words.size() > 3) return std::nullopt;
   std::optional<int64_t> numbers[3];
   for (size_t i = 0; i < words.size(); ++i) {
-    numbers[i] = ParseInteger(words[i]);
+    numbers[i] = readers::PlainInteger(words[i]);
     if (!numbers[i] && !absl::StripAsciiWhitespace(words[i]).empty()) return std::nullopt;
   }
   return Dataset::Range{numbers[0], numbers[1], numbers[2]};
@@ -107,7 +100,7 @@ template <typename Target>
 CLI::Option* AddInteger(CLI::App& app, const std::string& name, Target& target, int64_t least,
                         int64_t most, const std::string& help) {
   const auto parse = [=](std::string_view text) {
-    const std::optional<int64_t> value = ParseInteger(text);
+    const std::optional<int64_t> value = readers::PlainInteger(text);
     return value >= least && value <= most ? value : std::nullopt;
   };
   const std::string limit = most == INT64_MAX ? " up" : absl::StrCat(" to ", most);
@@ -117,7 +110,7 @@ CLI::Option* AddInteger(CLI::App& app, const std::string& name, Target& target, 
 
 inline CLI::Option* AddIntegers(CLI::App& app, const std::string& name,
                                 std::vector<int64_t>& target, const std::string& help) {
-  return AddParsed(app, name, target, ListOf(ParseInteger), "a list of integers", help)
+  return AddParsed(app, name, target, ListOf(readers::PlainInteger), "a list of integers", help)
       ->type_name("N,...");
 }
 

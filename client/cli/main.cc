@@ -73,8 +73,8 @@ void AddStatistics(CLI::App& app, Options& options, std::string_view by_default)
 void AddLines(CLI::App& app, readers::TextOptions& text) {
   const auto store = [&text](const std::string& range) {
     const std::vector<std::string_view> ends = absl::StrSplit(range, ':');
-    const auto first = ends.front().empty() ? 1 : ParseInteger(ends.front());
-    const auto last = ends.back().empty() ? readers::kLastLine : ParseInteger(ends.back());
+    const auto first = ends.front().empty() ? 1 : readers::PlainInteger(ends.front());
+    const auto last = ends.back().empty() ? readers::kLastLine : readers::PlainInteger(ends.back());
     if (ends.size() != 2 || first < 1 || last < first) {
       throw CLI::ValidationError("--lines", "\"" + range + "\" is not a range such as 3: or 3:100");
     }

@@ -36,7 +36,7 @@ bool IsMissing(std::string_view text);
 // True or false, in any case.
 std::optional<bool> ParseBoolean(std::string_view text);
 
-// Nothing unless it is written as a plain integer.
+// Nothing unless it is a plain decimal integer in range. Flags need that too, and CLI11 is laxer.
 std::optional<int64_t> PlainInteger(std::string_view text);
 
 // Whether it is a number in some style.
