@@ -124,12 +124,10 @@ void NoteColumnOrder(const ReduceFlags& flags, const readers::ArrayInfo& array) 
 }
 
 // Writers choose an origin for each file, so the states of two files seldom count from the same.
-void NoteDates(const ReduceFlags& flags, const Input& input) {
-  if (flags.output.state_file.empty()) return;
-  if (const auto units = UnitsOfDates(input.ReadMeaning())) {
-    Note(flags.output.state_file,
-         "a state keeps no units, so merge it only with those of dates in " + *units);
-  }
+void NoteDates(const ReduceFlags& flags, const readers::ArrayInfo& array) {
+  if (flags.output.state_file.empty() || !array.date_units) return;
+  Note(flags.output.state_file,
+       "a state keeps no units, so merge it only with those of dates in " + *array.date_units);
 }
 
 absl::StatusOr<Answer> ReduceGroups(const ReduceFlags& flags, Legend& legend) {
@@ -184,7 +182,7 @@ absl::StatusOr<Answer> ReduceFiles(const ReduceFlags& flags, Legend& legend,
                                   std::bind_front(&Input::Read, input.get()), rewind, legend));
   if (per_column) legend.columns = array.columns;
   NoteColumnOrder(flags, array);
-  NoteDates(flags, *input);
+  NoteDates(flags, array);
   return answer;
 }
 

@@ -98,6 +98,8 @@ struct ArrayInfo {
   bool scalar = false;
   // What stands for each gap, if there can be any.
   std::optional<Number> mark;
+  // If it holds dates, their units, for a message.
+  std::optional<std::string> date_units;
 };
 
 class ArrayReader {

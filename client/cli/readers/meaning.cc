@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "formats/stored_array.h"
-#include "stores/time_units.h"
 #include "stores/units.h"
 
 namespace gpureduce::readers {
@@ -43,11 +42,6 @@ std::optional<std::string> CompareUnits(const Meaning& a, const Meaning& b) {
   if (stores::UnitsAgree(a.attributes, b.attributes)) return std::nullopt;
   return absl::StrCat("the units differ: ", stores::ShownUnits(a.attributes), " and ",
                       stores::ShownUnits(b.attributes));
-}
-
-std::optional<std::string> UnitsOfDates(const Meaning& meaning) {
-  if (!stores::HoldsDates(meaning.attributes)) return std::nullopt;
-  return stores::ShownUnits(meaning.attributes);
 }
 
 }  // namespace gpureduce::readers

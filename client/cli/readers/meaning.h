@@ -34,9 +34,6 @@ std::optional<std::string> CompareDimensions(const Meaning& a, const Meaning& b,
                                              std::span<const int64_t> reduced = {});
 std::optional<std::string> CompareUnits(const Meaning& a, const Meaning& b);
 
-// For a message. Nothing unless it holds dates.
-std::optional<std::string> UnitsOfDates(const Meaning& meaning);
-
 }  // namespace gpureduce::readers
 
 #endif  // CLIENT_CLI_READERS_MEANING_H_

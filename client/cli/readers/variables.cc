@@ -14,6 +14,8 @@
 #include "stores/catalog.h"
 #include "stores/directory.h"
 #include "stores/errors.h"
+#include "stores/time_units.h"
+#include "stores/units.h"
 
 namespace gpureduce::readers {
 namespace {
@@ -48,13 +50,19 @@ absl::Status ForCommandLine(const absl::Status& status) {
           absl::StrReplaceAll(status.message(), {{"as PATH:VARIABLE", "with --variable"}})};
 }
 
+std::optional<std::string> UnitsOfDates(const stores::Attributes& attributes) {
+  if (!stores::HoldsDates(attributes)) return std::nullopt;
+  return stores::ShownUnits(attributes);
+}
+
 class VariableReader final : public ArrayReader {
  public:
   VariableReader(stores::Variable variable, std::shared_ptr<const stores::Witness> witness)
       : ArrayReader({.dtype = variable.facts().dtype,
                      .shape = {variable.facts().shape.begin(), variable.facts().shape.end()},
                      .scalar = variable.facts().scalar,
-                     .mark = variable.mark()}),
+                     .mark = variable.mark(),
+                     .date_units = UnitsOfDates(variable.facts().attributes)}),
         variable_(std::move(variable)),
         witness_(std::move(witness)),
         all_(stores::Selection::All(variable_.facts().shape)) {}
