@@ -65,8 +65,8 @@ def open_dataset(
         values = _files.values(call, handles[key])
         if stored[key].dims == (key,):
             labels[key] = Labels(client, handles[key], values)
-        gaps = np.isin(values, handles[key]._missing) | np.isnan(values)
-        if trial.variables[key].dtype.kind in "MO" and gaps.any():
+        holds_dates = trial.variables[key].dtype.kind in "MO"
+        if holds_dates and (gaps := _gaps_in(values, handles[key])).any():
             # Far from the origin, xarray fails at a gap, or gives wrong dates. So it sees none.
             values = np.where(gaps, 0 if gaps.all() else values[~gaps][0], values)
             undated[key] = gaps
@@ -104,6 +104,11 @@ def _counts_time(dataset: xr.Dataset, name: str) -> bool:
     others = dataset.variables.values()
     bounds = {str(each.attrs.get(key)) for each in others for key in ("bounds", "climatology")}
     return " since " in units or kind.startswith("timedelta") or name in bounds
+
+
+def _gaps_in(values: Array, dataset: Dataset) -> Array:
+    gaps: Array = np.isin(values, dataset._missing) | np.isnan(values)
+    return gaps
 
 
 def _without_dates(dataset: xr.Dataset, name: str, gaps: Array) -> xr.Dataset:
