@@ -1,4 +1,5 @@
 import shutil
+import socket
 
 import pytest
 from postgres import Postgres
@@ -49,3 +50,12 @@ def served(_served_folder):
     yield _served_folder
     for path in _served_folder.folder.iterdir():
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+@pytest.fixture
+def no_default_server(monkeypatch):
+    """A question that forgets the array's own client is refused."""
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("GPUREDUCE_SERVER", f"127.0.0.1:{unheard.getsockname()[1]}")
+        yield
