@@ -50,11 +50,12 @@ def test_small_calls_take_no_buffer_and_large_ones_keep_theirs(own):
         assert own.metric("shared_bytes") == 32 * MIB
 
 
-def test_a_large_array_goes_in_more_parts_than_there_are_connections(own):
-    many = np.ones(64 * MIB, np.int8)
+@pytest.mark.parametrize("mib, parts", [(31, 1), (32, 2), (72, 3), (128, 3)])
+def test_parts_grow_slowly_with_the_size_to_more_than_there_are_connections(own, mib, parts):
+    many = np.ones(mib * MIB, np.int8)
     with gpureduce.connect(own.socket_address, connections=2) as gpu:
         assert gpu.sum(many) == len(many)
-    eventually(lambda: own.metric("request_duration_seconds_count", method="ReduceStream") == 3)
+    eventually(lambda: own.metric("request_duration_seconds_count", method="ReduceStream") == parts)
 
 
 def test_a_failed_job_spoils_no_later_one(server):

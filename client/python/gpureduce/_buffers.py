@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-# So many messages may be unread, each in a part of its own.
-_SPACES = 4
+# So many messages may be unread, each in a part of its own. With two, we write one while the server
+# reads the other. More would make messages shorter, and each costs Python time.
+_SPACES = 2
 # A server that is this slow to give a buffer is left to the call's own deadline and retries.
 _GRANT_SECONDS = 1.0
 

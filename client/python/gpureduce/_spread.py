@@ -8,7 +8,7 @@ from typing import Any
 
 import grpc
 
-from gpureduce import _files, _gaps, _jobs, _matching, _ranges, _wire
+from gpureduce import _files, _gaps, _jobs, _matching, _ranges
 from gpureduce._answers import Results
 from gpureduce._buffers import shares_memory
 from gpureduce._dataset import Dataset, home_of
@@ -140,9 +140,9 @@ def _bytes_to_send(question: Question, source: Source) -> int:
 def _count_shares(call: Call, source: Source) -> int:
     most = len(call.pool.connections)
     # In shared memory, a stream is bound by the one core that copies it, and not by its connection.
-    if all(map(shares_memory, call.pool.addresses)):
+    if call.pool.shares_memory:
         most += most // 2
-    return min(most, source.nbytes // _wire.MIN_SHARE_BYTES)
+    return min(most, call.pool.shares_that_pay(source.nbytes))
 
 
 def _states_of_parts(call: Call, question: Question, source: Source) -> list[bytes]:

@@ -214,7 +214,7 @@ class _Upload:
             ttl_seconds=self._ttl,
             instance_id=home.instance_id,
         )
-        ranges = min(width, source.nbytes // _wire.MIN_SHARE_BYTES)
+        ranges = min(width, call.pool.shares_that_pay(source.nbytes))
         headers = [header()]
         if ranges > 1:
             values, upload_id = source.nbytes // source.dtype.itemsize, uuid.uuid4().hex

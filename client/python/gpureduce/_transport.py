@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import math
 import queue
 import random
 import threading
@@ -16,7 +17,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from gpureduce._buffers import Buffers
+from gpureduce._buffers import Buffers, shares_memory
 from gpureduce._carrier import Carrier
 from gpureduce._connection import Connection, Method
 from gpureduce._errors import Error, Failure, InvalidArgumentError, TooManyOutputsError
@@ -36,6 +37,8 @@ _POLL_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait without a limit.
 # A request this small seldom meets a full socket, so it does without Call._in_time.
 _SURELY_BUFFERED_BYTES = 64 << 10
 _MIN_CHANNEL_SECONDS = 1.0  # So that a name is not looked up again at every retry.
+# The least share of an array that is worth a stream of its own.
+_MIN_SHARE_BYTES = 8 << 20
 
 
 class Pool:
@@ -52,6 +55,7 @@ class Pool:
         progress: bool,
     ) -> None:
         self.addresses = addresses
+        self.shares_memory = all(map(shares_memory, addresses))
         self.width = connections
         # Neighbours lead to different replicas.
         self.connections = [
@@ -74,6 +78,13 @@ class Pool:
     def in_place(self, question: Any, x: Any) -> Any:
         """The results or the state, if they can be had without sending anything. Otherwise None."""
         return None
+
+    def shares_that_pay(self, size: int) -> int:
+        """The most streams over which it pays to spread so many bytes."""
+        shares = size // _MIN_SHARE_BYTES
+        # Python starts its streams one at a time, and each start takes about as long as copying the
+        # least share through shared memory. The total time is then shortest at the square root.
+        return math.isqrt(shares) if self.shares_memory else shares
 
     def route(self, home: Home) -> Route[Connection]:
         way = (home.via, home.address)

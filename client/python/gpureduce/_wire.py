@@ -22,8 +22,6 @@ OwnTypes = dict[np.dtype[Any], str]
 CHUNK_BYTES = 1 << 20
 # Fewer bytes gain nothing from a shared buffer.
 LEAST_SHARED_BYTES = 16 << 10
-# The least share of an array that is worth a connection of its own.
-MIN_SHARE_BYTES = 8 << 20
 
 STATISTIC_NAMES = {
     code: name.removeprefix("STATISTIC_").lower() for name, code in pb.Statistic.items() if code
