@@ -38,11 +38,11 @@ struct Facts {
   // Whether it holds strings, in which case `dtype` means nothing.
   bool text = false;
   bool scalar = false;
-  // Whether NetCDF lets its first dimension grow.
-  bool unlimited = false;
   Shape shape;
   // A name for each axis, or none.
   std::vector<std::string> dims;
+  // The dimensions that NetCDF lets grow.
+  std::vector<std::string> unlimited;
   Attributes attributes;
 };
 

@@ -23,6 +23,12 @@ std::string ShownForm(const Facts& facts) {
                       facts.dims.empty() ? "" : " along " + formats::QuotedList(facts.dims));
 }
 
+absl::Status CannotJoin(const std::string& file, const Facts& facts, const std::string& first_file,
+                        const Facts& first) {
+  return Unreadable("the file ", Quoted(file), " has ", ShownForm(facts),
+                    ", which cannot be joined to ", ShownForm(first), " in ", Quoted(first_file));
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> FileSet::Variables(const std::string& group,
@@ -131,21 +137,29 @@ absl::StatusOr<const FileSet::Dimensions*> FileSet::DimensionsOf(const std::stri
     if (facts.dims.empty()) continue;
     all.push_back(facts.dims);
     dimensions.variables[facts.dims[0]].push_back(name);
-    if (facts.unlimited) dimensions.unlimited.insert(facts.dims[0]);
+    dimensions.unlimited.insert(facts.unlimited.begin(), facts.unlimited.end());
   }
   std::ranges::stable_sort(all, std::greater(), &std::vector<std::string>::size);
-  if (!all.empty()) dimensions.main = all[0][0];
+  std::vector<std::string> candidates;
+  std::set<std::string> followers;
+  for (const std::vector<std::string>& dims : all) {
+    candidates.push_back(dims[0]);
+    followers.insert(dims.begin() + 1, dims.end());
+  }
+  candidates.insert(candidates.end(), followers.begin(), followers.end());
+  if (!candidates.empty()) dimensions.main = candidates[0];
   // The best evidence decides, and then the highest rank.
   enum Evidence { kSameCoordinate, kNone, kUnlimited, kOtherCoordinates };
   Evidence best = kSameCoordinate;
-  for (size_t i = 0; i < all.size() && best != kOtherCoordinates; ++i) {
-    const std::string& dim = all[i][0];
-    const bool follows = std::ranges::any_of(all, [&](const auto& other) {
-      return std::ranges::count(other.begin() + 1, other.end(), dim) > 0;
-    });
-    if (follows && !dimensions.unlimited.contains(dim)) continue;
+  for (size_t i = 0; i < candidates.size() && best != kOtherCoordinates; ++i) {
+    const std::string& dim = candidates[i];
     GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dim));
     Evidence evidence = dimensions.unlimited.contains(dim) ? kUnlimited : kNone;
+    // Files seldom follow each other along a later dimension, so that takes a sign in every file.
+    if (evidence == kNone && followers.contains(dim) &&
+        !std::ranges::all_of(*coordinates, &Coordinate::exists)) {
+      continue;
+    }
     if (!AreSame(*coordinates)) {
       evidence = kOtherCoordinates;
     } else if (coordinates->front().exists) {
@@ -154,10 +168,10 @@ absl::StatusOr<const FileSet::Dimensions*> FileSet::DimensionsOf(const std::stri
     if (evidence > best) dimensions.main = dim;
     best = std::max(best, evidence);
   }
-  dimensions.guessed = best < kUnlimited;
+  dimensions.guessed = best != kOtherCoordinates;
   for (const std::vector<std::string>& dims : all) {
-    if (dims[0] == dimensions.main)
-      dimensions.inner.insert(dimensions.inner.end(), dims.begin() + 1, dims.end());
+    if (std::ranges::count(dims, dimensions.main) > 0)
+      dimensions.beside.insert(dims.begin(), dims.end());
   }
   return &(dimensions_[group] = std::move(dimensions));
 }
@@ -171,7 +185,7 @@ absl::StatusOr<bool> FileSet::IsJoined(const std::string& group, const Facts& fa
     return Unreadable("the files follow each other along ", Quoted(dimensions->main),
                       ", and only a variable whose first dimension is that can be joined");
   }
-  if (std::ranges::count(dimensions->inner, dim) > 0) return false;
+  if (dimensions->beside.contains(dim)) return false;
   GPUREDUCE_ASSIGN_OR_RETURN(const Coordinates* coordinates, CoordinatesOf(group, dim));
   if (coordinates->front().exists) return !AreSame(*coordinates);
   if (dimensions->unlimited.contains(dim) || !dimensions->variables.contains(dim)) return true;
@@ -214,13 +228,20 @@ absl::StatusOr<std::vector<size_t>> FileSet::OrderAlong(const std::string& group
   return OrderOf(*coordinates, dim);
 }
 
-absl::Status FileSet::CheckRepeated(const std::string& group, const std::string& name) {
+absl::Status FileSet::CheckRepeated(const std::string& group, const std::string& name,
+                                    const Facts& first) {
+  const auto check_shape = [&](int64_t file) -> absl::Status {
+    GPUREDUCE_ASSIGN_OR_RETURN(const std::optional<Variable::Part> part, OpenPart(file, name));
+    if (!part || part->stored->facts.shape == first.shape) return absl::OkStatus();
+    return CannotJoin(part->file, part->stored->facts, files_[0].path, first);
+  };
+  GPUREDUCE_RETURN_IF_ERROR(threads_->Run({std::ssize(files_), check_shape}));
   GPUREDUCE_ASSIGN_OR_RETURN(const Dimensions* dimensions, DimensionsOf(group));
   if (!dimensions->guessed) return absl::OkStatus();
   GPUREDUCE_ASSIGN_OR_RETURN(const bool repeated, IsRepeated(name));
   if (repeated) return absl::OkStatus();
   return Unreadable("the files may differ in ", Quoted(name),
-                    ", but no coordinate or unlimited dimension shows how to join it");
+                    ", but no coordinate shows how to join it");
 }
 
 absl::StatusOr<size_t> FileSet::FirstFile(const std::string& group) {
@@ -273,9 +294,7 @@ absl::StatusOr<Variable> FileSet::Join(const std::string& name, const Facts& fir
     if (own.scalar || own.text != first.text || own.dims != first.dims ||
         !std::equal(own.shape.begin() + 1, own.shape.end(), first.shape.begin() + 1,
                     first.shape.end())) {
-      return Unreadable("the file ", Quoted(parts[i].file), " has ", ShownForm(own),
-                        ", which cannot be joined to ", ShownForm(first), " in ",
-                        Quoted(files_[0].path));
+      return CannotJoin(parts[i].file, own, files_[0].path, first);
     }
     if (facts.IsBoolean() && !own.IsBoolean()) facts.attributes.Erase("dtype");
     parts[i].first = facts.shape[0];
@@ -317,7 +336,7 @@ absl::StatusOr<Variable> FileSet::Open(const std::string& given) {
     GPUREDUCE_ASSIGN_OR_RETURN(const bool joined, IsJoined(group, facts));
     if (joined) return Join(name, facts);
     GPUREDUCE_RETURN_IF_ERROR(CheckAgreement(group, facts.dims));
-    GPUREDUCE_RETURN_IF_ERROR(CheckRepeated(group, name));
+    GPUREDUCE_RETURN_IF_ERROR(CheckRepeated(group, name, facts));
     GPUREDUCE_ASSIGN_OR_RETURN(const size_t first, FirstFile(group));
     GPUREDUCE_ASSIGN_OR_RETURN(part, RequirePart(first, name));
   }

@@ -45,14 +45,15 @@ class FileSet {
  private:
   // Of the first file's variables in a group.
   struct Dimensions {
-    // The dimension that the files are joined along: the first of some variable.
+    // The dimension that the files are joined along.
     std::string main;
-    // Whether neither its coordinate nor an unlimited length shows that it is the one.
+    // Whether no coordinate shows that it is the one. An unlimited length is only a hint, since it
+    // may be that of a file's history.
     bool guessed = true;
-    // The other dimensions of the variables that start with that one.
-    std::vector<std::string> inner;
-    // Of first dimensions: those that can grow, and the variables that start with each.
+    // The dimensions of the variables that have that one.
+    std::set<std::string> beside;
     std::set<std::string> unlimited;
+    // The variables that start with each dimension.
     std::map<std::string, std::vector<std::string>> variables;
   };
 
@@ -74,7 +75,7 @@ class FileSet {
   // The files' numbers, in their order along a dimension.
   absl::StatusOr<std::vector<size_t>> OrderAlong(const std::string& group, const std::string& dim);
   // For a variable that is not joined: fails if the other files may have more of its values.
-  absl::Status CheckRepeated(const std::string& group, const std::string& name);
+  absl::Status CheckRepeated(const std::string& group, const std::string& name, const Facts& first);
   absl::StatusOr<size_t> FirstFile(const std::string& group);
   absl::Status CheckAgreement(const std::string& group, std::span<const std::string> dims,
                               bool auxiliary = false);

@@ -252,7 +252,7 @@ absl::StatusOr<Hdf5Axes> AxesOfHdf5(hid_t file, hid_t dataset, const std::string
         H5Aexists(file, "_NCProperties") > 0 || H5Aexists(scale, "_Netcdf4Dimid") > 0;
     if (netcdf && static_cast<hsize_t>(extent.limits[axis]) == H5S_UNLIMITED) {
       axes.shape[axis] = std::max(axes.shape[axis], UnlimitedLength(file, scale));
-      axes.unlimited |= axis == 0;
+      axes.unlimited.push_back(axes.dims[axis]);
     }
   }
   return axes;

@@ -45,7 +45,7 @@ struct Hdf5Axes {
   Shape shape;
   std::vector<std::string> dims;
   // As in Facts.
-  bool unlimited = false;
+  std::vector<std::string> unlimited;
 };
 absl::StatusOr<Hdf5Axes> AxesOfHdf5(hid_t file, hid_t dataset, const std::string& path);
 

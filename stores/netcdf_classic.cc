@@ -157,9 +157,11 @@ absl::StatusOr<int64_t> RecordBytes(const std::vector<ClassicVariable>& variable
 absl::StatusOr<StoredPointer> OpenClassicVariable(const Tree& tree, const Object& file,
                                                   ClassicVariable variable, int64_t records,
                                                   int64_t record_bytes) {
-  if (variable.has_records) variable.shape[0] = records;
   Facts& facts = variable.facts;
-  facts.unlimited = variable.has_records;
+  if (variable.has_records) {
+    variable.shape[0] = records;
+    facts.unlimited = {facts.dims[0]};
+  }
   GPUREDUCE_RETURN_IF_ERROR(facts.SetShape(variable.shape));
   DenseLayout layout{.offset = variable.offset,
                      .big_endian = true,

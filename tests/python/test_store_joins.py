@@ -267,6 +267,34 @@ def test_a_guess_never_leaves_out_the_other_files_values(served):
     assert served.stats("*.nc:gain")["sum"] == 7
 
 
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_64BIT"])
+@pytest.mark.parametrize("profiles, cause", [(2, "may differ"), (5, "of shape [5, 3]")])
+def test_an_unlimited_history_never_leaves_out_profiles(served, format, profiles, cause):
+    for number, count in enumerate([2, profiles]):
+        temp = (("profile", "level"), np.full((count, 3), number + 0.5))
+        data = xr.Dataset({"temp": temp, "edit": (("history", "profile"), np.zeros((1, count)))})
+        data.to_netcdf(served.folder / f"{number}.nc", format=format, unlimited_dims=["history"])
+    assert cause in served.refusal("*.nc:temp")
+
+
+def test_a_variable_that_is_not_joined_must_keep_its_shape(served):
+    for day in (1, 2):
+        depth = (("lat", "k"), np.ones((1, day)))
+        data = xr.Dataset({"v": (("time", "lat"), [[1]]), "depth": depth}, {"time": [day]})
+        data.to_netcdf(served.folder / f"{day}.nc")
+    assert '"2.nc" has numbers of shape [1, 2]' in served.refusal("*.nc:depth")
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_files_may_follow_each_other_along_a_later_dimension(served, dated):
+    for day in (1, 2):
+        data = xr.Dataset({"v": (("station", "time"), [[day], [5]]), "area": ("station", [5, 6])})
+        data = data.assign_coords(time=[day]) if dated else data
+        data.to_netcdf(served.folder / f"{day}.nc", unlimited_dims=[] if dated else ["time"])
+    assert served.stats("*.nc:area")["sum"] == 11
+    assert 'follow each other along "time"' in served.refusal("*.nc:v")
+
+
 def test_no_match_is_passed_over(served):
     save(served.folder / "a.nc", [1])
     netCDF4.Dataset(served.folder / "b.nc", "w").close()
