@@ -127,7 +127,11 @@ GpureduceReply* gpureduce_answer(const GpureduceQuestion* question, const DLTens
   });
 }
 
-void gpureduce_free_question(GpureduceQuestion* question) { delete question; }
+void gpureduce_free_question(GpureduceQuestion* question) {
+  // It may be the last to hold a dataset's memory.
+  const KeptContext kept(question != nullptr && question->question.device() != kHost);
+  delete question;
+}
 
 }  // extern "C"
 

@@ -29,6 +29,7 @@ class Question {
   static absl::StatusOr<Question> Ask(std::shared_ptr<Service> service, std::string_view message,
                                       std::span<const int64_t> offsets, Arrays arrays);
 
+  int device() const { return device_; }
   // A serialized ReduceResponse that lacks only the values.
   const std::string& layout() const { return layout_; }
 

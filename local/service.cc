@@ -96,7 +96,6 @@ void Service::EndJobs() {
 }
 
 void Service::Tend(const std::stop_token& stop) {
-  if (device_ != kHost) StayOutOfCaptures();
   std::condition_variable_any stopped;
   std::unique_lock lock(mutex_);
   while (!stopped.wait_for(lock, stop, kRestAfter, [&] { return stop.stop_requested(); })) {

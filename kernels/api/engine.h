@@ -105,7 +105,8 @@ struct Feed {
 
 // One thread at a time drives an engine with Submit and Poll. The other methods are thread-safe.
 //
-// On a GPU, any of them may make that GPU the calling thread's current CUDA device.
+// On a GPU, any of them may make that GPU the calling thread's current CUDA device, and relax the
+// thread's stream capture mode.
 //
 // Bad input fails only its own job. An error from Submit or Poll is Unavailable and means that the
 // device is lost: it latches, no job in flight has an answer, and only a new process recovers.

@@ -45,7 +45,7 @@ DeviceMemory::~DeviceMemory() {
   lock.unlock();
   changed_.notify_one();
   if (thread_.joinable()) thread_.join();
-  if (abandoned_ || cudaSetDevice(device_) != cudaSuccess) return;
+  if (abandoned_ || !SelectDevice(device_).ok()) return;
   GiveBack();
   if (stream_ != nullptr) cudaStreamDestroy(stream_);
   if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
@@ -92,8 +92,7 @@ void DeviceMemory::GiveBack() {
 }
 
 void DeviceMemory::GiveBackInTime() {
-  if (cudaSetDevice(device_) != cudaSuccess) return;
-  StayOutOfCaptures();
+  if (!SelectDevice(device_).ok()) return;
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [this] { return has_spare_ || stopping_; });

@@ -19,6 +19,13 @@ auto DriverFunction(const char* name) {
   return reinterpret_cast<int (*)(Argument)>(function);
 }
 
+// The driver's own call, which never makes a context.
+void ExchangeCaptureMode(cudaStreamCaptureMode& mode) {
+  static const auto exchange =
+      DriverFunction<cudaStreamCaptureMode*>("cuThreadExchangeStreamCaptureMode");
+  if (exchange != nullptr) exchange(&mode);
+}
+
 }  // namespace
 
 absl::Status CudaStatus(cudaError_t error, std::string_view doing) {
@@ -31,7 +38,7 @@ absl::Status CudaStatus(cudaError_t error, std::string_view doing) {
 }
 
 absl::Status CheckDeviceArray(int device, const void* values) {
-  GPUREDUCE_RETURN_IF_ERROR(CudaStatus(cudaSetDevice(device), "selecting the device"));
+  GPUREDUCE_RETURN_IF_ERROR(SelectDevice(device));
   cudaPointerAttributes attributes{};
   GPUREDUCE_RETURN_IF_ERROR(
       CudaStatus(cudaPointerGetAttributes(&attributes, values), "looking up the array"));
@@ -45,7 +52,7 @@ absl::Status CheckDeviceArray(int device, const void* values) {
 }
 
 absl::Status AwaitDevice(int device) {
-  GPUREDUCE_RETURN_IF_ERROR(CudaStatus(cudaSetDevice(device), "selecting the device"));
+  GPUREDUCE_RETURN_IF_ERROR(SelectDevice(device));
   return CudaStatus(cudaDeviceSynchronize(), "waiting for the array");
 }
 
@@ -59,19 +66,23 @@ int DeviceCount() {
   return CudaStatus(cudaGetDeviceCount(&count), "counting the devices").ok() ? count : 0;
 }
 
-void StayOutOfCaptures() {
+absl::Status SelectDevice(int device) {
   cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  cudaThreadExchangeStreamCaptureMode(&mode);
+  ExchangeCaptureMode(mode);
+  return CudaStatus(cudaSetDevice(device), "selecting the device");
 }
 
 KeptContext::KeptContext(bool needed) {
   if (!needed) return;
   static const auto get = DriverFunction<void**>("cuCtxGetCurrent");
-  if (get != nullptr) get(&context_.emplace());
+  if (get == nullptr) return;
+  get(&context_.emplace());
+  ExchangeCaptureMode(capture_mode_);
 }
 
 KeptContext::~KeptContext() {
   if (!context_) return;
+  ExchangeCaptureMode(capture_mode_);
   static const auto set = DriverFunction<void*>("cuCtxSetCurrent");
   if (set != nullptr) set(*context_);
 }
@@ -98,9 +109,7 @@ Gpu::~Gpu() {
   for (void* memory : pinned_) cudaFreeHost(memory);
 }
 
-absl::Status Gpu::Select() const {
-  return CudaStatus(cudaSetDevice(device_), "selecting the device");
-}
+absl::Status Gpu::Select() const { return SelectDevice(device_); }
 
 absl::Status Gpu::Borrow(cudaStream_t stream) {
   GPUREDUCE_RETURN_IF_ERROR(Select());

@@ -30,11 +30,12 @@ absl::Status AwaitDevice(int device);
 // The calling thread's device. It is 0 if the thread has chosen none, or there is none.
 int CurrentDevice();
 int DeviceCount();
-// For a thread of ours. Otherwise its calls would spoil a CUDA graph that the process is capturing.
-void StayOutOfCaptures();
+// Makes it the calling thread's device. It also relaxes the thread's capture mode, or an allocation
+// or a wait of ours would spoil any CUDA graph that the process is capturing.
+absl::Status SelectDevice(int device);
 
-// Gives the calling thread back its CUDA context, and so its device, at the end of a scope.
-// cudaSetDevice would make a context, of hundreds of megabytes, on device 0 if it had none.
+// For a caller's thread: undoes SelectDevice at the end of a scope. It restores the context, since
+// cudaSetDevice would make one, of hundreds of megabytes, on device 0 if the thread had none.
 class KeptContext {
  public:
   // Unless it is `needed`, it does not even load the driver.
@@ -45,6 +46,7 @@ class KeptContext {
 
  private:
   std::optional<void*> context_;
+  cudaStreamCaptureMode capture_mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 // One GPU's streams and memory. It is thread-safe. Memory from Allocate keeps it alive.

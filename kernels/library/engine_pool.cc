@@ -11,7 +11,6 @@
 
 #include "absl/base/thread_annotations.h"
 #include "kernels/api/status.h"
-#include "kernels/cuda/runtime.h"
 #include "kernels/library/backend.h"
 
 namespace gpureduce {
@@ -82,7 +81,6 @@ class EnginePool {
       } else {
         next->taken = true;
         lock.unlock();
-        if (next->device != kHost) StayOutOfCaptures();
         next->engine->Rest();
         lock.lock();
         next->taken = false;

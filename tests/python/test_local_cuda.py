@@ -1,5 +1,7 @@
 """How gpureduce.local() gets on with the other CUDA work of its process."""
 
+import ctypes
+import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +15,7 @@ import gpureduce
 COUNT = 1 << 22
 # About half a second of a GPU's clock.
 LONG_CYCLES = 10**9
+THREAD_LOCAL_CAPTURE = 1
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +130,49 @@ def test_a_capture_is_refused_and_goes_on(local):
         time.sleep(2)  # The engine rests meanwhile, which must not spoil the graph.
     graph.replay()
     assert local.sum(x).item() == 2 * COUNT
+
+
+def captured_beside(work):
+    """The total after the replay of a graph that adds 1 to 1."""
+    x, graph = torch.ones(1, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x.add_(1)
+        work()
+    graph.replay()
+    return x.item()
+
+
+def test_a_capture_outlasts_the_collection_of_a_client(local):
+    """Python may collect garbage at any moment."""
+    gc.collect()
+    forgotten = [gpureduce.local()]
+    assert forgotten[0].sum(forgotten[0].put(np.ones(COUNT))) == COUNT
+    assert captured_beside(lambda: (forgotten.clear(), gc.collect())) == 2
+
+
+def test_a_capture_outlasts_calls_of_another_thread(local):
+    side, totals = torch.cuda.Stream(), []
+    with torch.cuda.stream(side):
+        # PyTorch's own cudaMalloc would spoil the capture. This leaves it room for a result.
+        ones = torch.ones(1000, device="cuda")
+
+    def reduce():
+        totals.extend([local.sum(iter([np.ones(COUNT)])), local.sum(local.put(np.ones(COUNT)))])
+        with torch.cuda.stream(side):
+            totals.append(local.sum(ones))
+
+    with ThreadPoolExecutor(1) as thread:
+        assert captured_beside(lambda: thread.submit(reduce).result()) == 2
+    assert totals == [COUNT, COUNT, 1000]
+
+
+def test_a_call_leaves_the_threads_capture_mode(local):
+    exchange = ctypes.CDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode
+    mode = ctypes.c_int(THREAD_LOCAL_CAPTURE)
+    exchange(ctypes.byref(mode))
+    assert local.sum(torch.ones(COUNT, device="cuda")) == local.sum(iter([np.ones(COUNT)]))
+    exchange(ctypes.byref(mode))
+    assert mode.value == THREAD_LOCAL_CAPTURE
 
 
 def test_a_named_backend_is_obeyed(local):
